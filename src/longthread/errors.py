@@ -1,0 +1,115 @@
+"""Everything Longthread raises or warns about."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from longthread.messages import Message
+
+
+class LongthreadError(Exception):
+    """The root of all Longthread errors.
+
+    Attributes:
+        messages: What the run had produced when it ended; empty for an error outside a run.
+    """
+
+    messages: Sequence[Message] = ()
+
+
+class ConfigError(LongthreadError, ValueError):
+    """A setting is missing or wrong."""
+
+
+class MessageError(LongthreadError, ValueError):
+    """A message is malformed, or the conversation cannot be sent as it stands."""
+
+
+class BudgetError(LongthreadError):
+    """What must stay verbatim is larger than the budget."""
+
+
+class ThreadConflictError(LongthreadError):
+    """The thread changed, or is in use, while a run depended on it."""
+
+
+class StepLimitError(LongthreadError):
+    """A run reached `max_steps`. Running the same thread again carries on."""
+
+
+class ModelError(LongthreadError):
+    """A model call failed.
+
+    Attributes:
+        status: The HTTP status, if there was one.
+        code: The provider's own error code, if it gave one.
+        retryable: Whether the same request may succeed later.
+        retry_after: The seconds that the provider asked to wait.
+    """
+
+    status: int | None = None
+    code: str | None = None
+    retryable: bool = False
+    retry_after: float | None = None
+
+
+class AuthenticationError(ModelError):
+    """The provider refused the key."""
+
+
+class QuotaError(ModelError):
+    """The account has no credit left."""
+
+
+class BadRequestError(ModelError):
+    """The provider rejected the request: an unknown model or setting, say."""
+
+
+class ContextOverflowError(BadRequestError):
+    """The request was too large for the model.
+
+    Attributes:
+        window: The limit in tokens, if the provider named it.
+    """
+
+    window: int | None = None
+
+
+class RateLimitError(ModelError):
+    """Too many requests or tokens for now."""
+
+    retryable = True
+
+
+class ServerError(ModelError):
+    """The provider failed or is overloaded."""
+
+    retryable = True
+
+
+class ModelConnectionError(ModelError):
+    """The server could not be reached, or its reply broke off."""
+
+    retryable = True
+
+
+class ModelTimeoutError(ModelConnectionError):
+    """The server sent nothing for too long."""
+
+
+class ContextWarning(UserWarning):
+    """The model saw less than you might expect, or the budget was lowered."""
+
+
+@contextmanager
+def needs_extra(name: str) -> Iterator[None]:
+    """Turn a failed import of an optional dependency into the command that installs it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ConfigError(
+            f"{error.name} is not installed: run pip install '.[{name}]' in Longthread's folder"
+        ) from None
