@@ -1,0 +1,86 @@
+"""The command line. Each command imports what it needs when it runs, to keep `--help` quick."""
+
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"longthread {version('longthread')}")
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """LLM conversations that never overflow the window and never lose a message."""
+
+
+@app.command()
+def chat(
+    prompt: Annotated[
+        str | None,
+        typer.Option("--prompt", "-p", metavar="TEXT", help="Answer this and exit."),
+    ] = None,
+    model: Annotated[
+        str | None,
+        typer.Option(
+            "--model",
+            "-m",
+            metavar="PROVIDER/MODEL",
+            help="By default LONGTHREAD_MODEL, else a provider whose key is set, else a local one.",
+        ),
+    ] = None,
+    budget: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="TOKENS", help="The most that one request may hold."),
+    ] = None,
+    base_url: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL", help="An OpenAI-compatible server. Its key is LONGTHREAD_API_KEY."
+        ),
+    ] = None,
+    system: Annotated[str | None, typer.Option(metavar="TEXT", help="The system prompt.")] = None,
+    reasoning: Annotated[
+        str | None,
+        typer.Option(metavar="EFFORT", help="on, off, or an effort such as low or high."),
+    ] = None,
+) -> None:
+    """Talk with a model.
+
+    Piped input is answered once, like --prompt; given both, it follows the prompt.
+    """
+    from longthread.cli.conversation import Conversation
+    from longthread.cli.defaults import open_agent, open_thread
+    from longthread.cli.keyboard import one_shot_prompt
+    from longthread.cli.screen import open_screen
+    from longthread.errors import LongthreadError
+
+    screen = open_screen()
+    try:
+        prompt = one_shot_prompt(prompt)
+        agent = open_agent(model, base_url, reasoning, screen.note)
+        conversation = Conversation(agent, open_thread(agent, base_url, budget, system), screen)
+        if prompt is None:
+            conversation.hold()
+        else:
+            conversation.answer_once(prompt)
+    except LongthreadError as error:
+        screen.error(error)
+        raise typer.Exit(1) from None

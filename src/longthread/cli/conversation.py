@@ -1,0 +1,70 @@
+"""Runs the turns of a chat, and tells the screen what happens."""
+
+from __future__ import annotations
+
+import asyncio
+import warnings
+from contextlib import aclosing
+from dataclasses import dataclass
+
+from longthread.agent import Agent
+from longthread.cli.gauge import gauge
+from longthread.cli.keyboard import typed_messages
+from longthread.cli.screen import Screen
+from longthread.errors import ContextWarning, LongthreadError
+from longthread.messages import HumanMessage
+from longthread.thread import Thread
+
+
+@dataclass
+class Conversation:
+    agent: Agent
+    thread: Thread
+    screen: Screen
+
+    def answer_once(self, prompt: str) -> None:
+        self._prepare()
+        self._turn(prompt)
+
+    def hold(self) -> None:
+        """Answer what the user types. An error or Ctrl-C ends only the turn."""
+        self._prepare()
+        model = "/".join(filter(None, (self.agent.model.provider, self.agent.model.name)))
+        self.screen.note(f"{model} · Ctrl-C stops a reply · Ctrl-D quits")
+        for text in typed_messages():
+            try:
+                self._turn(text)
+            except KeyboardInterrupt:
+                self.screen.note("Stopped.")
+            except LongthreadError as error:
+                self.screen.error(error)
+            self.screen.note("")
+
+    def _prepare(self) -> None:
+        """A download draws its own progress, so it comes before a reply takes over the screen."""
+        asyncio.run(self.agent.model.prepare())
+
+    def _turn(self, text: str) -> None:
+        message = self.thread.append(HumanMessage(text))
+        try:
+            with warnings.catch_warnings(action="always", category=ContextWarning):
+                warnings.showwarning = lambda warning, *_: self.screen.warn(str(warning))
+                # asyncio turns Ctrl-C into a cancellation, which cannot land in mid-drawing.
+                asyncio.run(self._stream())
+        finally:
+            if self.thread[-1].id == message.id:  # unanswered, so that a retry is not a repeat
+                self.thread.pop()
+        if getattr(self.thread[-1], "finish_reason", None) == "length":
+            self.screen.warn("the reply was cut off at the model's limit")
+        self.screen.note(gauge(self.thread))
+
+    async def _stream(self) -> None:
+        branch = self.thread.branch
+        node = branch.active
+        with self.screen.reply():
+            async with aclosing(self.agent.astream_events(self.thread)) as events:
+                async for event in events:
+                    if branch.active is not node:
+                        node = branch.active
+                        self.screen.note("Compacted the conversation to fit the budget.")
+                    self.screen.show(event)

@@ -1,0 +1,76 @@
+"""Turns the options and the environment into an agent and a thread."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from urllib.parse import urlsplit
+
+from longthread import config
+from longthread.agent import Agent
+from longthread.errors import ConfigError
+from longthread.messages import SystemMessage
+from longthread.models import ModelSettings
+from longthread.models.providers import PROVIDERS
+from longthread.thread import Thread
+
+LOCAL_MODEL = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT_MODELS = {
+    "openai": "gpt-6.1-terra",
+    "openrouter": "openai/gpt-6.1-terra",
+    "deepseek": "deepseek-flash",
+    "groq": "openai/gpt-oss-120b",
+    "mistral": "mistral-medium-latest",
+    "gemini": "gemini-3.8-flash",
+    "xai": "grok-4.7",
+}
+_SWITCH = {"on": True, "off": False}
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+
+def open_agent(
+    model: str | None, base_url: str | None, reasoning: str | None, note: Callable[[str], None]
+) -> Agent:
+    model = model or _setting("LONGTHREAD_MODEL")
+    settings = ModelSettings()
+    if reasoning:
+        settings["reasoning"] = _SWITCH.get(reasoning, reasoning)
+    if base_url is not None:
+        if model is None:
+            raise ConfigError("--base-url needs --model, with the name that the server knows")
+        settings["base_url"] = base_url
+        if key := _setting("LONGTHREAD_API_KEY"):
+            settings["api_key"] = key
+    return Agent(model or _default_model(note), **settings)
+
+
+def open_thread(
+    agent: Agent, base_url: str | None, budget: int | None, system: str | None
+) -> Thread:
+    # A local model is slow to write a digest's note, and a small one writes it badly.
+    return Thread(
+        [SystemMessage(system)] if system else [],
+        compression_max_tokens=budget,
+        compression_prompt=not _is_local(agent.model.provider, base_url),
+    )
+
+
+def _default_model(note: Callable[[str], None]) -> str:
+    for name in PROVIDERS:
+        if name in DEFAULT_MODELS and _setting(f"{name.upper()}_API_KEY"):
+            return f"{name}/{DEFAULT_MODELS[name]}"
+    variables = [f"{name.upper()}_API_{part}" for name in PROVIDERS for part in ("KEY", "BASE")]
+    if unused := next(filter(_setting, ["BASE_URL", "API_KEY", *variables]), None):
+        note(f"{unused} is set, but names no model: pass --model to use it. Using {LOCAL_MODEL}.")
+    else:
+        note(f"No provider's key is set (such as OPENAI_API_KEY). Using {LOCAL_MODEL}.")
+    return LOCAL_MODEL
+
+
+def _is_local(provider: str, base_url: str | None) -> bool:
+    if provider:
+        return provider == "local" or (provider in PROVIDERS and PROVIDERS[provider].self_hosted)
+    return urlsplit(base_url or _setting("BASE_URL") or "").hostname in _LOOPBACK
+
+
+def _setting(name: str) -> str | None:
+    return config.settings(name)[0]
