@@ -1,0 +1,1 @@
+"""Benchmarks of Longthread beside its peers. See README.md."""

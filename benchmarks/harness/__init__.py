@@ -1,0 +1,1 @@
+"""What all benchmarks share: processes, a mock provider and tables."""

@@ -1,0 +1,1 @@
+"""Client CPU beside agno and a bare loop, for the same requests."""
