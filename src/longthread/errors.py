@@ -28,7 +28,7 @@ class MessageError(LongthreadError, ValueError):
     """A message is malformed, or the conversation cannot be sent as it stands."""
 
 
-class BudgetError(LongthreadError):
+class BudgetError(LongthreadError, OverflowError):
     """What must stay verbatim is larger than the budget."""
 
 

@@ -1,0 +1,137 @@
+"""Messages to and from the dicts of Anthropic's Messages API."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from longthread.errors import MessageError
+from longthread.messages.chat import take
+from longthread.messages.values import (
+    AIMessage,
+    HumanMessage,
+    Json,
+    Message,
+    SystemMessage,
+    ToolCall,
+    ToolMessage,
+)
+
+_THINKING = ("thinking", "redacted_thinking")
+
+
+def encode_all(messages: Iterable[Message]) -> list[Json]:
+    """The results of one reply's calls, and what the user says next, share one message."""
+    encoded: list[Json] = []
+    after_result = False
+    for message in messages:
+        if after_result and message.role in ("tool", "user"):
+            encoded[-1]["content"] += blocks_of(message)
+            encoded[-1] |= message.extra if message.role == "user" else {}
+        elif message.role == "tool":
+            encoded.append({"role": "user", "content": blocks_of(message)})
+        else:
+            blocks = blocks_of(message)
+            is_text = not message.parts and [block["type"] for block in blocks] == ["text"]
+            content = message.content if is_text else blocks
+            encoded.append({"role": message.role, "content": content, **message.extra})
+        after_result = message.role == "tool"
+    return encoded
+
+
+def blocks_of(message: Message) -> list[Json]:
+    parts = list(map(_encode_part, message.parts))
+    if isinstance(message, ToolMessage):
+        result = {"tool_use_id": message.tool_call_id, "content": parts or message.content}
+        failed = {"is_error": True} if message.is_error else {}
+        return [{"type": "tool_result", **result, **failed, **message.extra}]
+    if message.content and not parts:
+        parts = [{"type": "text", "text": message.content}]
+    if not isinstance(message, AIMessage):
+        return parts
+    calls = [
+        {"type": "tool_use", "id": call.id, "name": call.name, "input": call.args, **call.extra}
+        for call in message.tool_calls
+    ]
+    return message.in_order(list(message.signed), parts, calls)
+
+
+def _encode_part(part: Json) -> Json:
+    if part["type"] != "image_url":
+        return dict(part)
+    image = part["image_url"]
+    url = image["url"] if isinstance(image, dict) else image
+    if not url.startswith("data:"):
+        return {"type": "image", "source": {"type": "url", "url": url}}
+    header, _, data = url.partition(",")
+    media_type = header.removeprefix("data:").partition(";")[0]
+    return {"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}}
+
+
+def decode(data: Mapping[str, Any], ids: Iterator[str]) -> list[Message]:
+    """Raises MessageError, naming the field at fault."""
+    rest = dict(data)
+    role, pinned = take(rest, "role", str), bool(take(rest, "pinned", bool))
+    if role not in ("system", "user", "assistant"):
+        raise MessageError(f"role must be one of system, user, assistant, not {role!r}")
+    kind = {"system": SystemMessage, "user": HumanMessage, "assistant": AIMessage}[role]
+    whole = kind(rest.pop("content", None), id=next(ids), pinned=pinned, extra=rest)
+    if role == "assistant" and whole.parts:
+        return [reply_from(whole.parts, id=whole.id, pinned=pinned, extra=rest)]
+    if not any(part["type"] == "tool_result" for part in whole.parts):
+        return [whole]
+    results: list[Message] = [
+        _decode_result(dict(part), f"content[{index}].", next(ids), pinned)
+        for index, part in enumerate(whole.parts)
+        if part["type"] == "tool_result"
+    ]
+    said: Any = [part for part in whole.parts if part["type"] != "tool_result"]
+    return results + [HumanMessage(said, id=whole.id, pinned=pinned, extra=rest)] * bool(said)
+
+
+def reply_from(blocks: Iterable[Json], **fields: Any) -> AIMessage:
+    """A reply that encodes to the same blocks, in the same order."""
+    signed: list[Json] = []
+    parts: Any = []
+    calls: list[ToolCall] = []
+    order = ""
+    for index, block in enumerate(blocks):
+        if block["type"] in _THINKING:
+            signed.append(block)
+            order += "s"
+        elif block["type"] == "tool_use":
+            calls.append(_decode_call(dict(block), f"content[{index}]."))
+            order += "c"
+        else:
+            parts.append(block)
+            order += "p"
+    reasoning = "".join(str(block.get("thinking") or "") for block in signed)
+    return AIMessage(
+        parts,
+        tool_calls=tuple(calls),
+        signed=tuple(signed),
+        reasoning=reasoning,
+        order=order,
+        **fields,
+    )
+
+
+def _decode_call(block: Json, place: str) -> ToolCall:
+    del block["type"]
+    name = take(block, "name", str, place)
+    if name is None:
+        raise MessageError(f"{place}name is missing")
+    args, id = take(block, "input", dict, place), take(block, "id", str, place)
+    return ToolCall(name, args or {}, id or "", extra=block)
+
+
+def _decode_result(block: Json, place: str, id: str, pinned: bool) -> ToolMessage:
+    del block["type"]
+    call_id = take(block, "tool_use_id", str, place) or ""
+    is_error = bool(block.get("is_error") and take(block, "is_error", bool, place))
+    try:
+        return ToolMessage(
+            block.pop("content", None), call_id, is_error, id=id, pinned=pinned, extra=block
+        )
+    except MessageError as error:
+        raise MessageError(f"{place}{error}") from None

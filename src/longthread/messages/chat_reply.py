@@ -1,0 +1,248 @@
+"""Assembles a Chat Completions reply, from a stream of chunks or from one whole body."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from longthread.messages.chat import is_prefix_bound
+from longthread.messages.think_tags import ThinkTags
+from longthread.messages.values import (
+    AIMessage,
+    AIMessageChunk,
+    Json,
+    ToolCall,
+    Usage,
+    to_json,
+)
+from longthread.text import well_formed
+
+
+class _Function(Struct):
+    name: str | None = None
+    arguments: str | Json | None = None
+
+
+class _Call(Struct):
+    index: int | None = None
+    id: str | None = None
+    function: _Function | None = None
+    extra_content: Json | None = None
+
+
+class _Delta(Struct):
+    content: str | list[Json] | None = None
+    refusal: str | None = None
+    reasoning: str | None = None
+    reasoning_content: str | None = None
+    reasoning_details: list[Json] | None = None
+    tool_calls: list[_Call] | None = None
+    extra_content: Json | None = None
+
+
+class _Choice(Struct):
+    delta: _Delta | None = None
+    message: _Delta | None = None
+    finish_reason: str | None = None
+    error: Any = None
+
+
+class _Body(Struct):
+    """A chunk or a whole reply; the two differ only in `delta` against `message`."""
+
+    choices: list[_Choice] | None = None
+    usage: Json | None = None
+    error: Any = None
+    message: Any = None  # set by the servers whose errors are flat
+
+    @property
+    def failure(self) -> Any:
+        if not self.choices:
+            return self.error or self.message
+        choice = self.choices[0]
+        failed = choice.finish_reason == "error" and "the model stopped with an error"
+        return self.error or choice.error or failed
+
+
+_decode = msgspec.json.Decoder(_Body).decode
+
+
+class ReplyError(Exception):
+    """The server reported a failure inside a successful response."""
+
+    def __init__(self, body: Any) -> None:
+        self.body = body
+
+
+def _parse_leniently(data: bytes) -> _Body:
+    """msgspec refuses half a surrogate pair, which servers do stream."""
+    text = data.decode(errors="replace").strip()
+    if text in ("", "[DONE]"):
+        return _Body()
+    try:
+        return msgspec.convert(json.loads(text), _Body)
+    except (ValueError, RecursionError):
+        wrong = {
+            "type": "invalid_request_error",
+            "message": f"not a chat reply; is the URL right? {text}",
+        }
+        raise ReplyError(text if '"error"' in text else wrong) from None
+
+
+class _OpenCall:
+    def __init__(self, id: str) -> None:
+        self.id = id
+        self.name = ""
+        self.arguments: list[str] = []
+        self.extra: Json = {}
+
+
+class ReplyBuilder:
+    def __init__(self, *, starts_in_thinking: bool) -> None:
+        self.finish_reason: str | None = None
+        self._tags = ThinkTags(starts_in_thinking)
+        self._text: list[str] = []
+        self._thinking: list[str] = []
+        self._thinking_field: str | None = None
+        self._details: list[Json] = []
+        self._calls: list[_OpenCall] = []
+        self._call_at: dict[int | None, _OpenCall] = {}
+        self._extra: Json = {}
+        self._usage: Json = {}
+
+    def add(self, data: bytes) -> AIMessageChunk | None:
+        """Take in a chunk, and return the text and thinking that it adds."""
+        try:
+            body = _decode(data)
+        except ValueError:
+            body = _parse_leniently(data)
+        if failure := body.failure:
+            raise ReplyError(failure)
+        if body.usage:
+            self._usage = body.usage
+        if not body.choices:
+            return None
+        choice = body.choices[0]
+        if choice.finish_reason or choice.message:
+            self.finish_reason = choice.finish_reason or "stop"
+        delta = choice.delta or choice.message
+        if delta is None:
+            return None
+        if delta.tool_calls:
+            for call in delta.tool_calls:
+                self._add_call(call, complete=choice.delta is None)
+        if delta.reasoning_details:
+            for detail in delta.reasoning_details:
+                self._add_detail(detail)
+        if delta.extra_content:
+            self._extra["extra_content"] = delta.extra_content
+        text, thinking = delta.content or delta.refusal or "", delta.reasoning_content or ""
+        if thinking:
+            self._thinking_field = "reasoning_content"
+        elif thinking := delta.reasoning or "":
+            self._thinking_field = "reasoning"
+        if isinstance(text, list):
+            thinking += _text_of([part for p in text for part in p.get("thinking", ())])
+            text = _text_of(text)
+        if text and self._tags.watching:
+            text, tagged = self._tags.split(text)
+            thinking += tagged
+        return self._chunk(text, thinking)
+
+    def flush(self) -> AIMessageChunk | None:
+        """What was held back because it could have been the start of a tag."""
+        return self._chunk(*self._tags.flush())
+
+    def _chunk(self, text: str, thinking: str) -> AIMessageChunk | None:
+        if text:
+            self._text.append(text)
+        if thinking:
+            self._thinking.append(thinking)
+        return AIMessageChunk(text, thinking) if text or thinking else None
+
+    def _add_call(self, delta: _Call, *, complete: bool) -> None:
+        # Indexes may be missing or all zero, and ids blank or repeated: see what really changes.
+        function = delta.function or _Function()
+        call = self._call_at.get(delta.index)
+        if call is None and not delta.id and not function.name:
+            call = self._calls[-1] if self._calls else None
+        if (
+            call is None
+            or complete
+            or (delta.id and call.id and delta.id != call.id)
+            or (function.name and call.name and _is_complete(call))
+        ):
+            call = _OpenCall(delta.id or "")
+            self._calls.append(call)
+        self._call_at[delta.index] = call
+        call.id, call.name = call.id or delta.id or "", call.name or function.name or ""
+        if isinstance(function.arguments, dict):
+            call.arguments.append(to_json(function.arguments).decode())
+        elif function.arguments:
+            call.arguments.append(function.arguments)
+        if delta.extra_content:
+            call.extra["extra_content"] = delta.extra_content
+
+    def _add_detail(self, detail: Json) -> None:
+        last = self._details[-1] if self._details else {}
+        same_block = all(last.get(key) == detail.get(key) for key in ("type", "index"))
+        if not same_block or "data" in detail or last.get("signature"):
+            self._details.append(detail)
+            return
+        for key, value in detail.items():
+            if value:
+                last[key] = (last.get(key) or "") + value if key in ("text", "summary") else value
+
+    def build(self, **origin: Any) -> AIMessage:
+        thinking = well_formed("".join(self._thinking))
+        calls = [ToolCall.parse(c.name, "".join(c.arguments), c.id, c.extra) for c in self._calls]
+        if calls and self.finish_reason == "length" and not calls[-1].raw:
+            calls[-1] = ToolCall(calls[-1].name, id=calls[-1].id, raw="{")  # cut before it began
+        bound = is_prefix_bound(self._details)
+        if self._details and not bound:
+            self._extra["reasoning_details"] = self._details
+        elif calls and self._thinking_field and not bound:
+            self._extra[self._thinking_field] = thinking
+        return AIMessage(
+            well_formed("".join(self._text)),
+            tool_calls=tuple(calls),
+            reasoning=thinking,
+            signed=tuple(self._details) if bound else (),
+            finish_reason=self.finish_reason,
+            usage=_usage(self._usage),
+            extra=self._extra,
+            **{"billed": self._billed(), **origin},
+        )
+
+    def _billed(self) -> float | None:
+        cost = self._usage.get("cost")
+        return float(cost) if isinstance(cost, int | float) else None
+
+
+def _is_complete(call: _OpenCall) -> bool:
+    if not call.arguments or not call.arguments[-1].rstrip().endswith("}"):
+        return False
+    return not ToolCall.parse("", "".join(call.arguments), "").malformed
+
+
+def _text_of(parts: list[Json]) -> str:
+    return "".join(part.get("text") or "" for part in parts)
+
+
+def _usage(usage: Json) -> Usage:
+    prompt = usage.get("prompt_tokens_details") or {}
+    completion = usage.get("completion_tokens_details") or {}
+    sent = usage.get("prompt_tokens") or 0
+    return Usage(
+        input_tokens=sent,
+        # Gemini counts its thinking in the total only.
+        output_tokens=max(
+            usage.get("completion_tokens") or 0, (usage.get("total_tokens") or 0) - sent
+        ),
+        cached_tokens=prompt.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0,
+        cache_write_tokens=prompt.get("cache_write_tokens") or 0,
+        reasoning_tokens=completion.get("reasoning_tokens") or 0,
+    )

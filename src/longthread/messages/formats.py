@@ -1,0 +1,90 @@
+"""Reads and writes whole conversations as the dicts that providers' SDKs take."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Literal, get_args
+
+from msgspec.structs import replace
+
+from longthread.errors import ConfigError, MessageError
+from longthread.messages import anthropic, chat
+from longthread.messages.values import Json, Message, id_at
+from longthread.text import well_formed
+
+Format = Literal["openai", "anthropic"]
+
+_DEEPEST = 100
+_FOREIGN_PARTS = ("tool_use", "tool_result")
+
+
+def check(format: str) -> None:
+    if format not in get_args(Format):
+        raise ConfigError(f"format must be one of {', '.join(get_args(Format))}, not {format!r}")
+
+
+def read(
+    items: Iterable[Any], format: Format = "openai", start: int = 0
+) -> list[tuple[int, Message]]:
+    """The messages in dicts or SDK objects, each with the index of the item that it came from.
+
+    `start` is the index of the first item. Ids follow from the indexes, so the same conversation
+    has the same ids wherever it is read.
+
+    Raises:
+        MessageError: Naming the index and the field at fault.
+    """
+    check(format)
+    if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
+        raise MessageError(f"messages must be a list, not {type(items).__name__}")
+    found: list[tuple[int, Message]] = []
+    for index, item in enumerate(items, start):
+        try:
+            found += [(index, message) for message in _decode(item, format, _ids(index))]
+        except MessageError as error:
+            raise MessageError(f"message {index}: {error}") from None
+    return found
+
+
+def write(messages: Iterable[Message], format: Format = "openai") -> list[Json]:
+    return (
+        list(map(chat.encode, messages)) if format == "openai" else anthropic.encode_all(messages)
+    )
+
+
+def _ids(index: int) -> Iterator[str]:
+    return (id_at(index, part) for part in itertools.count())
+
+
+def _decode(item: Any, format: Format, ids: Iterator[str]) -> list[Message]:
+    if isinstance(item, Message):
+        return [replace(item, id=next(ids))]
+    data = _plain(item, 0)
+    if not isinstance(data, dict):
+        raise MessageError(f"it must be an object with a role, not {type(item).__name__}")
+    if format == "anthropic":
+        if data.get("tool_calls") or data.get("role") == "tool":
+            raise MessageError("tool_calls and the role 'tool' need the format 'openai'")
+        if data.get("type") == "message":  # a whole response, of which a request takes only this
+            data = {"role": data.get("role"), "content": data.get("content")}
+        return anthropic.decode(data, ids)
+    message = chat.decode(data, next(ids))
+    if any(part["type"] in _FOREIGN_PARTS for part in message.parts):
+        raise MessageError("content has tool blocks, which need the format 'anthropic'")
+    return [message]
+
+
+def _plain(value: Any, depth: int) -> Any:
+    """A copy that the caller cannot change, with SDK objects as dicts and Unicode repaired."""
+    if isinstance(value, str):
+        return well_formed(value)
+    if depth > _DEEPEST:
+        raise MessageError(f"it is nested more than {_DEEPEST} deep")
+    if isinstance(value, dict | Mapping):
+        return {_plain(key, depth): _plain(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item, depth + 1) for item in value]
+    if hasattr(value, "model_dump"):
+        return _plain(value.model_dump(mode="json", exclude_none=True), depth)
+    return value

@@ -1,0 +1,324 @@
+"""Messages and their parts: immutable values that know no provider."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from functools import cached_property
+from itertools import islice
+from typing import Any, ClassVar, Literal, Self, TypeVar
+
+import msgspec
+from msgspec import Struct, field
+from msgspec.structs import asdict, force_setattr, replace
+
+from longthread.errors import MessageError
+from longthread.text import well_formed, well_formed_data
+from longthread.tokens import list_price
+
+T = TypeVar("T")
+Json = dict[str, Any]
+Role = Literal["system", "user", "assistant", "tool"]
+
+_STRIDE, _PART_STRIDE = 417_790_973, 1_300_021
+_LETTERS = "abcdefghijklmnopqrstuvwxyz"
+
+
+def _short_id(number: int) -> str:
+    """Two letters and six digits: 676 million ids, at about three tokens each."""
+    letters, digits = divmod(number, 1_000_000)
+    return f"{_LETTERS[letters // 26 % 26]}{_LETTERS[letters % 26]}{digits:06}"
+
+
+def new_id() -> str:
+    return _short_id(int.from_bytes(os.urandom(6)))
+
+
+def id_at(index: int, part: int = 0) -> str:
+    """The id of a place in a conversation. A stride keeps them distinct and far apart."""
+    return _short_id((1 + index + part * _PART_STRIDE) * _STRIDE)
+
+
+def derived_id(*sources: str) -> str:
+    """An id that is the same wherever and whenever its sources are."""
+    digest = hashlib.blake2b("\0".join(sources).encode(errors="replace"), digest_size=6).digest()
+    return _short_id(int.from_bytes(digest))
+
+
+def new_call_id() -> str:
+    return f"call_{os.urandom(8).hex()}"
+
+
+def to_json(value: Any) -> bytes:
+    """Compact JSON, with broken Unicode repaired."""
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:
+        return msgspec.json.encode(well_formed_data(value))
+
+
+class ToolCall(Struct, frozen=True, dict=True, omit_defaults=True, repr_omit_defaults=True):
+    """A model's request to run a tool.
+
+    Attributes:
+        raw: The arguments as the model wrote them, which may be cut off or malformed.
+        extra: Provider fields to send back with the call.
+    """
+
+    name: str
+    args: Json = {}
+    id: str = field(default_factory=new_call_id)
+    raw: str | None = None
+    extra: Json = {}
+
+    @classmethod
+    def parse(cls, name: str, raw: str, id: str, extra: Json | None = None) -> Self:
+        return cls(name, _parse_object(raw) or {}, id, raw, extra or {})
+
+    @cached_property
+    def malformed(self) -> bool:
+        """Whether the model wrote something other than a JSON object."""
+        return not self.args and _parse_object(self.raw or "") is None
+
+    @cached_property
+    def arguments(self) -> str:
+        """The arguments as valid JSON, in the model's own spelling where that was valid."""
+        if self.raw and self.raw.strip() and not self.malformed and "\\ud" not in self.raw.lower():
+            return well_formed(self.raw)
+        try:
+            return to_json(self.args).decode()
+        except TypeError as error:
+            raise MessageError(f"the arguments of {self.name} are not JSON: {error}") from None
+
+
+def _parse_object(raw: str) -> Json | None:
+    def refuse(constant: str) -> None:
+        raise ValueError(constant)
+
+    try:
+        value = json.loads(raw, parse_constant=refuse) if raw.strip() else {}
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+class Usage(Struct, frozen=True, omit_defaults=True):
+    """Tokens, as the provider reported them.
+
+    Attributes:
+        input_tokens: The whole prompt, cached tokens included.
+        cached_tokens: The part of the prompt that was read from the provider's cache.
+        cache_write_tokens: The part of the prompt that was written to it.
+        output_tokens: The whole reply, reasoning included.
+    """
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: Usage) -> Usage:
+        return Usage(**{name: n + getattr(other, name) for name, n in asdict(self).items()})
+
+
+class _Content(Struct, frozen=True):
+    content: str = ""  # apart, because msgspec makes a class's fields all keyword-only or none
+
+
+class Message(_Content, frozen=True, dict=True, kw_only=True, omit_defaults=True, tag=True):
+    """What all messages have. Two messages are equal if they differ only in their ids.
+
+    Attributes:
+        content: The text. A list of content parts or None is accepted, and becomes its text.
+        id: A short id, by which a view marks what it leaves out.
+        pinned: Keep this message verbatim in every view.
+        parts: The content parts, if the content was given as a list.
+        extra: Fields that Longthread does not know, kept as they came.
+    """
+
+    role: ClassVar[Role]
+
+    id: str = field(default_factory=new_id)
+    name: str | None = None
+    pinned: bool = False
+    parts: tuple[Json, ...] = ()
+    extra: Json = {}
+
+    def __post_init__(self) -> None:
+        content: object = self.content
+        if isinstance(content, str):
+            return
+        if not isinstance(content, list | tuple | None):
+            kind = type(content).__name__
+            raise MessageError(f"content must be text, a list of parts or None, not {kind}")
+        parts = tuple(_part(part, index) for index, part in enumerate(content or ()))
+        force_setattr(self, "parts", parts)
+        force_setattr(self, "content", "\n".join(p["text"] for p in parts if p["type"] == "text"))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, type(self)) and self._value() == other._value()
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash((self.role, self.content))
+
+    def _value(self) -> Json:
+        return {**asdict(self), "id": type(self)}
+
+    def __repr__(self) -> str:
+        notable = ("name", "tool_calls", "tool_call_id", "is_error", "pinned", "id")
+        fields = "".join(f", {name}={v!r}" for name in notable if (v := getattr(self, name, None)))
+        return f"{type(self).__name__}({self.content!r}{fields})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuild, (type(self), asdict(self))
+
+    @cached_property
+    def memo(self) -> dict[object, Any]:
+        """Counts and encodings of this message, so that each is worked out once."""
+        return {}
+
+    @property
+    def media(self) -> tuple[Json, ...]:
+        """The parts that are not text: images, audio, files."""
+        return self.parts and tuple(part for part in self.parts if part["type"] != "text")
+
+    def with_text(self, text: str, *, keep_media: bool = True) -> Self:
+        """The same message, under the same id, with other text."""
+        media = self.media if keep_media else ()
+        return replace(self, content=text, parts=media and ({"type": "text", "text": text}, *media))
+
+
+def _rebuild(kind: type[Message], fields: Json) -> Message:
+    return kind(**fields)
+
+
+def _part(part: object, index: int) -> Json:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    if not isinstance(part, dict) or not isinstance(part.get("type"), str):
+        raise MessageError(f"content[{index}] must be text or a dict with a 'type'")
+    if part["type"] == "text" and not isinstance(part.get("text"), str):
+        raise MessageError(f"content[{index}].text must be text")
+    return dict(part)
+
+
+class SystemMessage(Message, frozen=True):
+    """Instructions for the model."""
+
+    role = "system"
+
+
+class HumanMessage(Message, frozen=True):
+    """What the user says."""
+
+    role = "user"
+
+
+class CompressedMessage(Message, frozen=True):
+    """What stands for earlier messages: a digest or a summary. It is sent with the user's role."""
+
+    role = "user"
+
+
+class ToolMessage(Message, frozen=True):
+    """The result of a tool call."""
+
+    role = "tool"
+
+    tool_call_id: str = ""
+    is_error: bool = False
+
+
+ToolResult = ToolMessage
+
+
+class AIMessage(Message, frozen=True, kw_only=True):
+    """A model's reply.
+
+    Attributes:
+        reasoning: The model's thinking, as far as the provider shows it.
+        signed: Thinking blocks that are valid only after the exact prefix they were made with.
+        prefix: A fingerprint of that prefix.
+        order: How signed blocks ("s"), parts ("p") and calls ("c") were interleaved.
+        finish_reason: The provider's word, such as "stop" or "length"; or "cancelled".
+        billed: The price in US dollars, where it is known without looking it up.
+    """
+
+    role = "assistant"
+
+    tool_calls: tuple[ToolCall, ...] = ()
+    reasoning: str = ""
+    signed: tuple[Json, ...] = ()
+    prefix: int | None = None
+    order: str = ""
+    finish_reason: str | None = None
+    usage: Usage = Usage()
+    provider: str = ""
+    model: str = ""
+    created: float = 0.0
+    billed: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        calls = self.tool_calls
+        if type(calls) is not tuple or not all(isinstance(call, ToolCall) for call in calls):
+            force_setattr(self, "tool_calls", tuple(map(_call, calls or ())))
+
+    def in_order(self, signed: list[T], parts: list[T], calls: list[T]) -> list[T]:
+        """Encoded pieces of this reply, interleaved as they came."""
+        queues = {"s": iter(signed), "p": iter(parts), "c": iter(calls)}
+        placed = [piece for kind in self.order for piece in islice(queues[kind], 1)]
+        return [*queues["s"], *placed, *queues["p"], *queues["c"]]
+
+    @cached_property
+    def cost(self) -> float | None:
+        """US dollars, as billed or else at list price; None if the model's price is unknown."""
+        if self.billed is not None or not self.usage.total_tokens:
+            return self.billed
+        return list_price(
+            self.provider,
+            self.model,
+            self.created,
+            input_tokens=self.usage.input_tokens,
+            output_tokens=self.usage.output_tokens,
+            cache_read_tokens=self.usage.cached_tokens,
+            cache_write_tokens=self.usage.cache_write_tokens,
+        )
+
+
+def _call(call: ToolCall | Json) -> ToolCall:
+    try:
+        return call if isinstance(call, ToolCall) else msgspec.convert(call, ToolCall)
+    except msgspec.ValidationError as error:
+        raise MessageError(f"tool_calls needs ToolCall(name, args, id) values: {error}") from None
+
+
+class AIMessageChunk(Struct, frozen=True):
+    """A piece of a reply as it streams: some text, some thinking, or one complete call."""
+
+    content: str = ""
+    reasoning: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+
+
+def calls_of(message: Message) -> tuple[ToolCall, ...]:
+    return message.tool_calls if isinstance(message, AIMessage) else ()
+
+
+def extract_thinking(message: Message | AIMessageChunk) -> str:
+    """The thinking in a message or chunk."""
+    return message.reasoning if isinstance(message, AIMessage | AIMessageChunk) else ""
+
+
+def extract_assistant_text(message: Message | AIMessageChunk) -> str:
+    """The model's own words in a message or chunk; empty for anyone else's message."""
+    return message.content if isinstance(message, AIMessage | AIMessageChunk) else ""

@@ -1,0 +1,168 @@
+"""Bridges between blocking and async code, over one event loop that the library owns."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import contextvars
+import os
+import queue
+import threading
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_IDLE_WORKER_SECONDS = 30
+
+
+class _Shared:
+    """The loop and the idle workers. Threads do not survive a fork, so a child starts afresh."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.loop: asyncio.AbstractEventLoop | None = None
+        self.idle: list[queue.SimpleQueue[Callable[[], None]]] = []
+
+
+_shared = _Shared()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _Shared.__init__(_shared))
+
+
+def running_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+
+
+def _library_loop() -> asyncio.AbstractEventLoop:
+    with _shared.lock:
+        if _shared.loop is None:
+            _shared.loop = asyncio.new_event_loop()
+            threading.Thread(
+                target=_shared.loop.run_forever, name="longthread", daemon=True
+            ).start()
+        return _shared.loop
+
+
+class _Job:
+    """A coroutine on the library's loop. It puts itself in `outbox` when it has ended."""
+
+    def __init__(self, coroutine: Coroutine[Any, Any, Any], outbox: queue.SimpleQueue[Any]) -> None:
+        self.loop = _library_loop()
+        if running_loop() is self.loop:
+            coroutine.close()
+            raise RuntimeError("a blocking call inside an async tool would hang: await it instead")
+        self._outbox = outbox
+        self._ended = threading.Lock()
+        self._ended.acquire()
+        self.loop.call_soon_threadsafe(self._start, coroutine)
+
+    def _start(self, coroutine: Coroutine[Any, Any, Any]) -> None:
+        self.task = self.loop.create_task(coroutine)
+        self.task.add_done_callback(self._finish)
+
+    def _finish(self, task: asyncio.Task[Any]) -> None:
+        if not task.cancelled():
+            task.exception()  # the caller may have left; do not have asyncio log it
+        self._ended.release()
+        self._outbox.put(self)
+
+    def stop(self) -> None:
+        """Cancel the coroutine and let it clean up, so that the caller finds settled state."""
+        if self._ended.locked():
+            self.loop.call_soon_threadsafe(lambda: self.task.cancel())
+            if running_loop() is not self.loop:  # the collector may close a stream anywhere
+                self._ended.acquire(timeout=2)
+
+
+def run(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Wait for a coroutine. Ctrl-C cancels it."""
+    outbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    job = _Job(coroutine, outbox)
+    try:
+        outbox.get()
+    finally:
+        job.stop()
+    result: T = job.task.result()
+    return result
+
+
+def iterate(
+    items: AsyncGenerator[T, None], run_ahead: Callable[[T], bool]
+) -> Generator[T, None, None]:
+    """Iterate over an async generator, which waits for its reader after each item.
+
+    A switch of threads costs more than a streamed word, so the generator carries on at once after
+    an item for which `run_ahead` is true.
+    """
+    outbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    async def pump() -> None:
+        async with contextlib.aclosing(items):
+            async for item in items:
+                resume = None if run_ahead(item) else asyncio.Event()
+                outbox.put((item, resume))
+                if resume:
+                    await resume.wait()
+
+    job = _Job(pump(), outbox)
+    try:
+        while (delivery := outbox.get()) is not job:
+            item, resume = delivery
+            yield item
+            if resume:
+                job.loop.call_soon_threadsafe(resume.set)
+    finally:
+        job.stop()
+    job.task.result()
+
+
+async def in_thread(function: Callable[[], T]) -> T:
+    """Run a blocking function on a daemon thread.
+
+    asyncio's own pool is small and is joined at exit: there, one hung tool would starve the
+    others and keep the program from ending.
+    """
+    loop, context = asyncio.get_running_loop(), contextvars.copy_context()
+    outcome: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
+
+    def deliver(result: Any, error: BaseException | None) -> None:
+        if not outcome.done():
+            outcome.set_result((result, error))
+
+    def job() -> None:
+        try:
+            ending: tuple[Any, BaseException | None] = context.run(function), None
+        except BaseException as error:
+            ending = None, error
+        with contextlib.suppress(RuntimeError):  # the loop has closed; nobody waits
+            loop.call_soon_threadsafe(deliver, *ending)
+
+    with _shared.lock:
+        inbox = _shared.idle.pop() if _shared.idle else None
+    if inbox is None:
+        inbox = queue.SimpleQueue()
+        threading.Thread(target=_work, args=(inbox,), name="longthread-tool", daemon=True).start()
+    inbox.put(job)
+    value, error = await outcome
+    if error:
+        raise error
+    result: T = value
+    return result
+
+
+def _work(inbox: queue.SimpleQueue[Callable[[], None]]) -> None:
+    while True:
+        try:
+            inbox.get(timeout=_IDLE_WORKER_SECONDS)()
+        except queue.Empty:
+            with _shared.lock:
+                if inbox in _shared.idle:  # otherwise a job is on its way
+                    _shared.idle.remove(inbox)
+                    return
+        else:
+            with _shared.lock:
+                _shared.idle.append(inbox)

@@ -1,0 +1,69 @@
+"""Plain-text helpers: repair, clipping, terms and similarity."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Set
+from typing import Any
+
+CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af"
+_WORD = re.compile(rf"[^\W_{CJK}]+")
+_CJK_RUN = re.compile(rf"[{CJK}]+")
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+
+
+def well_formed(text: str) -> str:
+    """The text with split surrogate pairs joined and lone halves replaced by U+FFFD."""
+    if not text.isascii():
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text
+
+
+def well_formed_data(value: Any) -> Any:
+    """`well_formed` for every string in JSON-like data."""
+    if isinstance(value, str):
+        return well_formed(value)
+    if isinstance(value, dict):
+        return {well_formed_data(key): well_formed_data(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map(well_formed_data, value))
+    return value
+
+
+def byte_size(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode("utf-8", "surrogatepass"))
+
+
+def is_blank(text: str) -> bool:
+    return not text or text.isspace()
+
+
+def without_colour(text: str) -> str:
+    return _COLOUR.sub("", text) if "\x1b" in text else text
+
+
+def one_line(text: str, width: int) -> str:
+    """The start of a text on one line of at most `width` characters, cut between words."""
+    line = " ".join(text[: width * 8].split())
+    if len(line) <= width and len(text) <= width * 8:
+        return line
+    space = line.rfind(" ", width * 3 // 4, width)
+    return line[: space if space > 0 else width - 1] + "…"
+
+
+def terms(text: str) -> list[str]:
+    """Lower-case words, then pairs of characters for the scripts that have no spaces."""
+    found = _WORD.findall(text.lower())
+    if not text.isascii():
+        for run in _CJK_RUN.findall(text):
+            found += [run[i : i + 2] for i in range(max(1, len(run) - 1))]
+    return found
+
+
+def similarity(first: Set[str], second: Set[str]) -> float:
+    """The Jaccard index of two sets."""
+    shared = len(first & second)
+    return shared / (len(first) + len(second) - shared) if first or second else 1.0
