@@ -1,0 +1,1 @@
+"""From a log to a view: the engine, its digest, hide rules and recall."""

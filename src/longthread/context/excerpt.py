@@ -1,0 +1,71 @@
+"""Cuts one message down to its most useful pieces, marking each gap with its lines."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Set
+from itertools import chain
+
+from longthread.context.pieces import Piece, joined, pieces_of, text_of
+from longthread.context.reuse import Focus
+from longthread.context.selection import Offer, Selection
+from longthread.messages import Message, TokenCalculator
+from longthread.text import terms
+
+# The worth of a token at either end of the text and in an error; of a word of the task; of a name.
+_AT_EDGE, _IN_ERROR, _RELEVANT, _NEW_NAME = 0.01, 0.2, 0.025, 0.08
+_HEAD_DECAY, _TAIL_DECAY = 8, 30
+_FRAME_TOKENS = 20
+
+
+def excerpt(message: Message, tokens: int, counter: TokenCalculator, focus: Focus) -> str:
+    """At most `tokens` of a message's text; or if that is too few, only its id."""
+    text = text_of(message)
+    if len(text) < tokens * 8 and counter.count_tokens(text) <= tokens:
+        return text
+    lines = text.count("\n") + 1
+    wanted = sorted(focus.weights, key=lambda key: (-focus.weights[key], key))
+    pieces = pieces_of(message, counter, wanted)
+
+    def render(kept: Set[Piece]) -> str:
+        if not kept:
+            return f"[{message.id} left out]"
+        last = max(piece.last for piece in kept)
+        rest = "" if pieces[-1] in kept else f"\n[… {min(last + 1, lines)}-{lines}]"
+        return f"[Excerpt of {message.id}, lines 1-{lines}]\n{joined(kept, _gap)}{rest}"
+
+    selection = Selection(tokens - _FRAME_TOKENS, focus.weights)
+    for end in (pieces[:1], pieces[-1:]):
+        selection.take(end, within=tokens / 4)
+    selection.fill(_offers(pieces, focus, tokens))
+    return selection.written(render, counter.count_tokens, tokens)
+
+
+def _gap(before: Piece | None, piece: Piece) -> str:
+    first, last = before.last + 1 if before else 1, piece.first - 1
+    return f"[… {first}-{last}]" if first < last else "[…]"
+
+
+def _offers(pieces: list[Piece], focus: Focus, room: int) -> list[Offer]:
+    """Both ends count, and errors, and words of the task in the measure that they are rare here."""
+    words = [set(terms(piece.text)) for piece in pieces]
+    holders = Counter(chain.from_iterable(words))
+    common = {word for word, count in holders.items() if count > max(4, len(pieces) / 8)}
+    rarity = {
+        word: math.log(len(pieces) / holders[word]) / holders[word] ** 0.5
+        for word in focus.terms & holders.keys()
+    }
+    relevance = [math.fsum(map(rarity.__getitem__, found & rarity.keys())) for found in words]
+    offers, before, after = [], 0, sum(piece.tokens for piece in pieces)
+    for index, piece in enumerate(pieces):
+        after -= piece.tokens
+        edge = 1 / (1 + _HEAD_DECAY * before / room) + 0.5 / (1 + _TAIL_DECAY * after / room)
+        follows = max(relevance[max(0, index - 2) : index + 1]) / 2
+        # Scaffolding, such as the empty nodes of a tree, repeats the words of the other lines.
+        substance = min(1, 2 * len(words[index] - common) / (len(words[index]) or 1))
+        worth = piece.tokens * (_AT_EDGE * edge * (0.2 + substance) + _IN_ERROR * piece.is_error)
+        worth += _RELEVANT * max(relevance[index], follows)
+        offers.append(Offer(piece, worth, piece.names, _NEW_NAME))
+        before += piece.tokens
+    return offers

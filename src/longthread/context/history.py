@@ -1,0 +1,198 @@
+"""The state that a log folds into. It follows entries and decides nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from longthread.context.entries import (
+    Compacted,
+    Entry,
+    Hidden,
+    Instructed,
+    Removed,
+    Restored,
+    Shortened,
+    Started,
+)
+from longthread.context.signals import is_standing
+from longthread.context.tally import Tally
+from longthread.context.turn import CONTINUE, Turn
+from longthread.messages import AIMessage, Message, SystemMessage, ToolCall, ToolMessage, calls_of
+
+
+class History:
+    """
+    Attributes:
+        messages: The conversation by id, oldest first, as it was said.
+        turns: The whole conversation as turns.
+        asks: The turns in which the user spoke.
+        tally: The totals of the `live` turns.
+        note: The model's newest note on the compacted part.
+        omits: Whether anything has been left out of the view.
+        signed: Whether any reply has thinking that is bound to its prefix.
+    """
+
+    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+        self.system: SystemMessage | None = None
+        self.messages: dict[str, Message] = {}
+        self.turns: list[Turn] = []
+        self.asks: list[Turn] = []
+        self.tally = Tally([])
+        self.hidden: dict[str, Hidden] = {}
+        self.restored: set[str] = set()
+        self.call_ids: set[str] = set()
+        self.note = ""
+        self.omits = self.signed = False
+        self._shortened: dict[str, Message] = {}
+        self._turn_of: dict[str, Turn] = {}
+        self._started: set[str] = set()
+        self._standing: list[Turn] = []
+        self._asks_read = 0
+        for entry in entries:
+            self.apply(entry)
+
+    @property
+    def live(self) -> list[Turn]:
+        """The turns of the view: since a compaction, what it kept and what came after."""
+        return self.tally.turns
+
+    @property
+    def altered(self) -> bool:
+        """Whether any view has differed from the conversation as it was said."""
+        return self.omits or bool(self._shortened)
+
+    @property
+    def pending(self) -> list[ToolCall]:
+        """The calls at the very end that have neither a result nor been started."""
+        steps = self.turns[-1].steps if self.turns else ()
+        return [call for call, result in steps if not result and call.id not in self._started]
+
+    def awaits(self, call: ToolCall) -> bool:
+        """Whether a result for this call would still be in its place."""
+        steps = self.turns[-1].steps if self.turns else ()
+        return any(mine is call and not result for mine, result in steps)
+
+    def standing_asks(self, most: int) -> list[Turn]:
+        """The user's newest messages that lay down a rule or a decision."""
+        unread = self.asks[self._asks_read :]
+        self._standing += (turn for turn in unread if is_standing(turn.lead.content))
+        self._asks_read = len(self.asks)
+        return self._standing[-max(1, most) :]
+
+    def holds(self, turn: Turn) -> bool:
+        """Whether a turn is part of the conversation, and not one that a strategy wrote."""
+        return any(message.id in self.messages for message in turn.messages)
+
+    def turn_of(self, id: str) -> Turn:
+        return self._turn_of[id]
+
+    def apply(self, entry: Entry) -> None:
+        match entry:
+            case Message():
+                self.messages[entry.id] = entry
+                if isinstance(entry, AIMessage):
+                    self._started.difference_update(call.id for call in entry.tool_calls)
+                    self.signed = self.signed or bool(entry.signed)
+                self._place(entry)
+            case Started():
+                self._started.update(entry.call_ids)
+            case Instructed():
+                self.system = entry.message
+            case Shortened():
+                self._shortened[entry.form.id] = entry.form
+                self.omits = self.omits or not entry.lossless
+                self._show(entry.form.id)
+            case Hidden():
+                self.hidden[entry.id], self.omits = entry, True
+                self._show(entry.id)
+            case Restored():
+                for id in entry.ids:
+                    if self.hidden.pop(id).persist:
+                        self.restored.add(id)
+                    self._show(id)
+            case Compacted():
+                self._compact(entry)
+            case Removed():
+                self._remove(set(entry.ids))
+
+    def _place(self, message: Message) -> None:
+        last = self.turns[-1] if self.turns else None
+        if not isinstance(message, ToolMessage):
+            calls = calls_of(message)
+            ids = (self._unique(call.id, message, i) for i, call in enumerate(calls))
+            turn = self._open(Turn(message, tuple(ids) if calls else ()))
+            if isinstance(message, AIMessage) and message.model and last and _is_reply(last):
+                turn.preface = CONTINUE
+            elif message.role == "user" and turn.shown:
+                self.asks.append(turn)
+        elif last and last.accept(message):
+            turn = last
+            if not self.live or self.live[-1] is not last:  # compacted while its tools ran
+                self.live.append(last)
+        else:
+            turn = self._open(Turn.for_orphan(message, self._unique(message.tool_call_id, message)))
+            turn.accept(message)
+        self._turn_of[message.id] = turn
+
+    def _open(self, turn: Turn) -> Turn:
+        self._turn_of[turn.id] = turn
+        self.turns.append(turn)
+        self.live.append(turn)
+        return turn
+
+    def _unique(self, call_id: str, message: Message, index: int = 0) -> str:
+        if not call_id or not call_id.isascii() or call_id in self.call_ids:
+            call_id = f"call_{message.id}_{index}"
+        self.call_ids.add(call_id)
+        return call_id
+
+    def _show(self, id: str) -> None:
+        original = self.messages[id]
+        form: Message | None = self._shortened.get(id, original)
+        if hidden := self.hidden.get(id):
+            form = None if hidden.text is None else hidden.mask(original)
+        turn = self._turn_of[id]
+        turn.show(id, form)
+        if self.live[-1:] != [turn]:
+            self.tally = Tally(self.live)
+
+    def _compact(self, entry: Compacted) -> None:
+        before, self.tally = self.live, Tally([])
+        for item in entry.view:
+            self.live.append(self._turn_of[item] if isinstance(item, str) else Turn(item))
+        for turn in set(before).difference(self.live):
+            turn.release()
+        self.note, self.omits = entry.note, True
+
+    def _remove(self, ids: set[str]) -> None:
+        """Take turns off the end until all the ids are out, then put the other messages back."""
+        undone: list[Message] = []
+        to_find, still_live = set(ids), True
+        while to_find:
+            turn = self.turns.pop()
+            undone += reversed(turn.messages)
+            to_find.difference_update(message.id for message in turn.messages)
+            self.call_ids.difference_update(turn.call_ids)
+            if self.asks and self.asks[-1] is turn:
+                self.asks.pop()
+                self._asks_read = min(self._asks_read, len(self.asks))
+                if self._standing and self._standing[-1] is turn:
+                    self._standing.pop()
+            still_live = still_live and bool(self.live) and self.live.pop() is turn
+        self.tally = Tally(self.live)
+        for message in reversed(undone):
+            if message.id not in ids:
+                self._place(message)
+                self._show(message.id)
+                continue
+            if isinstance(message, ToolMessage):  # a call that was answered never runs again
+                self._started.add(message.tool_call_id)
+            for index in (self.messages, self._turn_of, self._shortened, self.hidden):
+                index.pop(message.id, None)
+        if not still_live or (self.asks and self.asks[-1] not in reversed(self.live)):
+            # The digest and the note may speak of what was removed, or hold the newest request.
+            self.tally, self.note = Tally(list(self.turns)), ""
+
+
+def _is_reply(turn: Turn) -> bool:
+    return turn.lead.role == "assistant" and not turn.call_ids and bool(turn.shown)

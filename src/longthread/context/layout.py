@@ -1,0 +1,195 @@
+"""Lays serialised data out for reading, with nothing lost.
+
+Envelopes and double escaping go, like records become rows under one header, and what all records
+share is said once. Values stay JSON, and numbers keep their spelling.
+"""
+
+from __future__ import annotations
+
+import functools
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from longthread.messages import Json, ToolCall, to_json
+from longthread.text import well_formed, without_colour
+
+_WORTH_TIGHTENING = 256  # characters
+_LINE = 160
+_TABLE_COLUMNS, _TABLE_ROW = 12, 400  # beyond these, a reader loses track of the columns
+
+
+def tightened(text: str, call: ToolCall) -> str:
+    """A new result as the model is to see it. What may be the text of a file keeps its bytes."""
+    text = without_colour(text)
+    if len(text) < _WORTH_TIGHTENING or (value := _parse(text)) is None:
+        return text
+    is_file = ".json" in call.arguments
+    if (inner := _unwrapped(value)) is not None:
+        tight = without_colour(inner) if is_file else readable(inner)
+    else:
+        tight = text if is_file or "\n" in text.strip() else _laid_out(value) or text
+    return tight if len(tight) < len(text) else text
+
+
+def readable(text: str) -> str:
+    """The text as excerpts and `recall` show it, and number its lines."""
+    text = without_colour(well_formed(text))
+    if (value := _parse(text)) is None:
+        return text
+    inner = _unwrapped(value)
+    return _laid_out(value) or text if inner is None else readable(inner)
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> Json:
+    if len(fields := dict(pairs)) < len(pairs):
+        raise ValueError("a repeated key would be lost")
+    return fields
+
+
+_decode = json.JSONDecoder(
+    object_pairs_hook=_unique_keys,
+    parse_float=msgspec.Raw,
+    parse_int=msgspec.Raw,
+    parse_constant=msgspec.Raw,
+).decode
+
+
+def _parse(text: str) -> Any:
+    if not text[:64].lstrip().startswith(("{", "[")):
+        return None
+    try:
+        return _decode(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _unwrapped(value: Any) -> str | None:
+    """The text of an MCP envelope that holds nothing else."""
+    if isinstance(value, list):
+        texts = [_unwrapped(item) if isinstance(item, dict) else None for item in value]
+        return "\n".join(filter(None, texts)) if texts and None not in texts else None
+    filled = {key for key, item in value.items() if item is not None and item is not False}
+    if filled == {"type", "text"} and value["type"] == "text" and isinstance(value["text"], str):
+        return well_formed(value["text"])
+    if filled == {"content"} and isinstance(value["content"], list):
+        return _unwrapped(value["content"])
+    return None
+
+
+def _laid_out(value: Any) -> str | None:
+    try:
+        return "\n".join(_lines(value, "", ""))
+    except RecursionError:
+        return None
+
+
+def _dump(value: Any) -> str:
+    return to_json(value).decode()
+
+
+_key = functools.lru_cache(maxsize=1024)(_dump)
+
+
+def _lines(value: Any, label: str, indent: str) -> Iterator[str]:
+    """`label` is the value's key, with its colon."""
+    inner = indent + " " if label else indent
+    text = _dump(value)
+    if _is_short(value, text):
+        yield f"{indent}{label}{text}"
+    elif isinstance(value, str):
+        if (nested := _parse(value)) is not None:
+            yield from _lines(nested, f"{label} (JSON text)", indent)
+        else:
+            lines = without_colour(well_formed(value)).split("\n")
+            yield f"{indent}{label} text of {len(lines)} lines"
+            yield from lines  # not indented, so that they can be quoted exactly
+    else:
+        members = _labelled(value)
+        head = f"{indent}{label} " if label else indent
+        if len(members) > 1 and all(isinstance(item, dict) and item for _, item in members):
+            yield from _records(members, head, inner)
+            return
+        if isinstance(value, list):
+            yield f"{head}{len(value)} items"
+        elif label:
+            yield indent + label
+        yield from _members(members, inner)
+
+
+def _is_short(value: Any, text: str) -> bool:
+    if len(text) <= _LINE or isinstance(value, msgspec.Raw):
+        return True
+    return isinstance(value, str) and "\n" not in value and not value.startswith(("{", "["))
+
+
+def _labelled(value: Json | list[Any]) -> list[tuple[str, Any]]:
+    if isinstance(value, list):
+        return [("", item) for item in value]
+    return [(f"{_key(key)}:", item) for key, item in value.items()]
+
+
+def _members(members: Iterable[tuple[str, Any]], indent: str) -> Iterator[str]:
+    """Short members share a line; each long one gets lines of its own."""
+    line = ""
+    for label, item in members:
+        text = _dump(item)
+        short = _is_short(item, text)
+        if line and (not short or len(line) + len(label) + len(text) > _LINE):
+            yield indent + line
+            line = ""
+        if short:
+            line += f",{label}{text}" if line else label + text
+        else:
+            yield from _lines(item, label or "-", indent)
+    if line:
+        yield indent + line
+
+
+def _records(members: list[tuple[str, Json]], head: str, indent: str) -> Iterator[str]:
+    rows = _flattened([{_key(key): item for key, item in row.items()} for _, row in members])
+    cells = [{key: _dump(item) for key, item in row.items()} for row in rows]
+    shared = {k: v for k, v in cells[0].items() if all(row.get(k) == v for row in cells)}
+    columns = [key for key in cells[0] if key not in shared]
+    labels = [label for label, _ in members]
+    for key in columns if labels[0] else ():
+        if all(f"{row.get(key)}:" == label for row, label in zip(cells, labels, strict=True)):
+            head, labels = f"{head}by {key}, ", [""] * len(rows)
+            break
+    each = ", each with {" + ",".join(f"{k}:{v}" for k, v in shared.items()) + "}" if shared else ""
+    if len(columns) <= _TABLE_COLUMNS and all(row.keys() == cells[0].keys() for row in cells):
+        table = [",".join([row[key] for key in columns]) for row in cells]
+        if sum(map(len, table)) <= _TABLE_ROW * len(table):
+            yield f"{head}{len(rows)} rows of [{','.join(columns)}]{each}"
+            yield from (f"{indent}{label}[{row}]" for label, row in zip(labels, table, strict=True))
+            return
+    yield f"{head}{len(rows)} items{each}"
+    for label, row in zip(labels, rows, strict=True):
+        own = ((f"{key}:", item) for key, item in row.items() if key not in shared)
+        lines = _members(own, indent + " ")
+        yield f"{indent}{label or '-'} {next(lines, '').lstrip()}"
+        yield from lines
+
+
+def _flattened(rows: list[Json]) -> list[Json]:
+    """The rows, with each object that is alike in all of them spread into its fields."""
+    alike = {
+        key
+        for key, item in rows[0].items()
+        if isinstance(item, dict)
+        and item
+        and all(isinstance(row.get(key), dict) and row[key].keys() == item.keys() for row in rows)
+    }
+    if not alike:
+        return rows
+    flat: list[Json] = []
+    for row in rows:
+        flat.append({})
+        for key, item in row.items():
+            if key in alike:
+                flat[-1].update((f"{key}.{_key(name)}", part) for name, part in item.items())
+            else:
+                flat[-1][key] = item
+    return _flattened(flat)

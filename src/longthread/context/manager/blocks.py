@@ -1,0 +1,87 @@
+"""Named pieces of standing context, each with its own limit."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from longthread.context.digest import DigestStrategy
+from longthread.context.excerpt import excerpt
+from longthread.context.history import History
+from longthread.context.manager.custom import Tokenizer
+from longthread.context.manager.strategies import CompressionStrategy
+from longthread.context.reuse import Focus
+from longthread.errors import BudgetError, ConfigError, ContextWarning
+from longthread.messages import Message, SystemMessage
+
+CONVERSATION = "conversation"
+_SHARE = 0.5  # of the budget, for all blocks that may be cut
+
+
+@dataclass
+class MemoryBlock:
+    """Text that leads every request. A change costs the provider's cache for all that follows.
+
+    A block called "conversation" has no text: its limit and strategy are those of the messages.
+
+    Attributes:
+        max_tokens: Longer content is cut in the view, or if it may not be cut, is an error.
+        priority: Higher goes first and is cut last; at 1 the block is never cut.
+        strategy: Cuts the content, given each line as a message. By default it is excerpted.
+    """
+
+    name: str
+    content: str = ""
+    max_tokens: int | None = None
+    priority: float = 0.5
+    strategy: CompressionStrategy | DigestStrategy | None = None
+    read_only: bool = False
+
+    def update(self, content: str) -> None:
+        if self.read_only:
+            raise ConfigError(f"the block {self.name!r} is read-only")
+        self.content = content
+
+    def append(self, content: str, separator: str = "\n") -> None:
+        self.update(self.content + separator + content if self.content else content)
+
+    def clear(self) -> None:
+        self.update("")
+
+    @property
+    def message(self) -> SystemMessage:
+        return SystemMessage(self.content, id=self.name)
+
+
+def lead_of(blocks: Iterable[MemoryBlock], budget: int, counter: Tokenizer) -> tuple[Message, ...]:
+    """The blocks as system messages, each within its limit, and all within their share."""
+    lead, left = [], int(budget * _SHARE)
+    for block in sorted(blocks, key=lambda block: -block.priority):
+        text, size = block.content, counter.count_tokens(block.content)
+        limit = size if block.max_tokens is None else block.max_tokens
+        if block.priority < 1:
+            limit = min(limit, left)
+            left -= min(size, limit)
+        if size > limit:
+            problem = f"the block {block.name!r} has {size:,} tokens and room for {limit:,}"
+            if block.priority >= 1:
+                raise BudgetError(f"{problem}; at priority 1 it may not be cut")
+            warnings.warn(f"{problem}, so the model sees part of it", ContextWarning, stacklevel=4)
+            text = _cut(block, limit, counter)
+        if text:
+            lead.append(SystemMessage(f"[{block.name}]\n{text}", id=block.name))
+    return tuple(lead)
+
+
+def _cut(block: MemoryBlock, limit: int, counter: Tokenizer) -> str:
+    message = block.message
+    if compress := getattr(block.strategy, "compress", None):
+        lines = [{"role": "user", "content": line} for line in block.content.splitlines()]
+        try:
+            kept = compress(lines, limit, counter)
+        except BudgetError:  # not even one line fits
+            kept = lines
+        message = message.with_text("\n".join(line["content"] for line in kept))
+    text = excerpt(message, limit, counter, Focus(History()))
+    return text if counter.count_tokens(text) <= limit else ""

@@ -1,0 +1,172 @@
+"""Strategies that drop whole turns in place of writing a digest, and the way to add your own."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from longthread.context.budget import Budget
+from longthread.context.digest import DigestStrategy
+from longthread.context.duplicates import near_duplicates
+from longthread.context.engine import Engine, Policy
+from longthread.context.history import History
+from longthread.context.manager.custom import Tokenizer, ask_strategy
+from longthread.context.overflow import Overflow, Pins, newest_that_fit
+from longthread.context.turn import Turn
+from longthread.errors import ConfigError
+from longthread.messages import Json, calls_of, formats
+
+# Of the free room. Going well below the limit keeps compactions, and lost caches, rare.
+_DEPTH = 0.6
+
+
+class CompressionStrategy(ABC):
+    """Subclass this for a strategy of your own.
+
+    Whatever it returns, the request is valid and fits: a call stays with its results, pinned
+    messages and the newest turn are put back, and then the oldest turns go.
+    """
+
+    keep_system = True
+    keep_first_user = True
+
+    @abstractmethod
+    def compress(
+        self, messages: list[Json], target_tokens: int, tokenizer: Tokenizer
+    ) -> list[Json]:
+        """The messages to keep, in OpenAI's format. You may change their text, or add new ones."""
+
+
+class _BuiltIn(CompressionStrategy):
+    @abstractmethod
+    def narrow(self, turns: list[Turn], room: int, overflow: Overflow) -> list[Turn]:
+        """Some of the turns. Those that are not required should take at most `room` tokens."""
+
+    def compress(
+        self, messages: list[Json], target_tokens: int, tokenizer: Tokenizer | None = None
+    ) -> list[Json]:
+        history = History(message for _, message in formats.read(messages))
+        engine = Engine(history, policy_for(self, depth=1), history.apply)
+        budget = Budget(target_tokens, tokenizer or Tokenizer())
+        engine.compact(budget)
+        return formats.write(engine.view(budget).messages)
+
+
+@dataclass(frozen=True)
+class SlidingWindowStrategy(_BuiltIn):
+    """Keeps the newest `keep_recent` messages, or as many as fit."""
+
+    keep_system: bool = True
+    keep_recent: int | None = 20
+    keep_first_user: bool = True
+
+    def narrow(self, turns: list[Turn], room: int, overflow: Overflow) -> list[Turn]:
+        if self.keep_recent is not None:
+            recent = set(newest_that_fit(turns, set(), lambda t: len(t.shown), self.keep_recent))
+            turns = [turn for turn in turns if turn in recent or turn in overflow.required]
+        return _newest(turns, room, overflow)
+
+
+@dataclass(frozen=True)
+class ImportanceStrategy(_BuiltIn):
+    """Keeps the turns with the highest score: their roles' weight, decayed for each later turn.
+
+    System messages compete like the others only if their weight is below 1.
+    """
+
+    system_weight: float = 1.0
+    user_weight: float = 0.8
+    assistant_weight: float = 0.6
+    tool_weight: float = 0.4
+    recency_decay: float = 0.95
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "keep_system", self.system_weight >= 1)
+
+    def narrow(self, turns: list[Turn], room: int, overflow: Overflow) -> list[Turn]:
+        def score(age: int, turn: Turn) -> float:
+            weights: list[float] = [getattr(self, f"{m.role}_weight") for m in turn.shown]
+            return sum(weights) / (len(weights) or 1) * self.recency_decay**age
+
+        kept = set(overflow.required)
+        for _, turn in sorted(enumerate(reversed(turns)), key=lambda aged: -score(*aged)):
+            if (size := overflow.size([turn])) <= room:
+                room -= size
+                kept.add(turn)
+        return [turn for turn in turns if turn in kept]
+
+
+@dataclass(frozen=True)
+class DeduplicationStrategy(_BuiltIn):
+    """Drops turns that say what another says: the same words in the same order, and figures."""
+
+    similarity_threshold: float = 0.85
+    keep_latest: bool = True
+
+    def narrow(self, turns: list[Turn], room: int, overflow: Overflow) -> list[Turn]:
+        repeats: set[Turn] = set()
+        for role in ("user", "assistant"):
+            rivals = [t for t in turns if t.lead.role == role and not any(m.media for m in t.shown)]
+            rivals = rivals[::-1] if self.keep_latest else rivals
+            found = near_duplicates(list(map(_text, rivals)), self.similarity_threshold)
+            repeats.update(rivals[index] for index, _ in found)
+        return [turn for turn in turns if turn not in repeats or turn in overflow.required]
+
+
+@dataclass(frozen=True)
+class HybridStrategy(_BuiltIn):
+    """Applies strategies in order, until the conversation is small enough."""
+
+    strategies: Sequence[CompressionStrategy | DigestStrategy]
+
+    def __post_init__(self) -> None:
+        for pin in ("keep_system", "keep_first_user"):
+            object.__setattr__(self, pin, all(getattr(s, pin, True) for s in self.strategies))
+
+    def narrow(self, turns: list[Turn], room: int, overflow: Overflow) -> list[Turn]:
+        for strategy in self.strategies:
+            turns = _apply(strategy, turns, room, overflow)
+            if overflow.size(turns) <= room:
+                break
+        return turns
+
+
+@dataclass(frozen=True)
+class _Adapter:
+    strategy: CompressionStrategy
+    depth: float
+
+    def select(self, overflow: Overflow) -> list[Turn]:
+        room = int(overflow.free * self.depth)
+        turns = _apply(self.strategy, overflow.history.live, room, overflow)
+        return turns if overflow.size(turns) <= overflow.free else _newest(turns, room, overflow)
+
+
+def policy_for(strategy: Any, depth: float = _DEPTH) -> Policy:
+    if strategy is None or isinstance(strategy, DigestStrategy):
+        return Policy(strategy or DigestStrategy())
+    if isinstance(strategy, type) or not callable(getattr(strategy, "compress", None)):
+        raise ConfigError(
+            "a strategy is an object with compress(messages, target_tokens, tokenizer)"
+        )
+    pins = Pins(getattr(strategy, "keep_system", True), getattr(strategy, "keep_first_user", True))
+    return Policy(_Adapter(strategy, depth), pins=pins)
+
+
+def _apply(strategy: Any, turns: list[Turn], room: int, overflow: Overflow) -> list[Turn]:
+    if isinstance(strategy, DigestStrategy):
+        return strategy.select(overflow)
+    if isinstance(strategy, _BuiltIn) and type(strategy).compress is _BuiltIn.compress:
+        return strategy.narrow(turns, room, overflow)
+    return overflow.with_required(ask_strategy(strategy.compress, turns, room, overflow))
+
+
+def _newest(turns: list[Turn], room: int, overflow: Overflow) -> list[Turn]:
+    return newest_that_fit(turns, overflow.required, lambda turn: overflow.size([turn]), room)
+
+
+def _text(turn: Turn) -> str:
+    calls: Iterable[str] = (f"{call.name} {call.arguments}" for call in calls_of(turn.lead))
+    return "\n".join([*calls, *(message.content for message in turn.shown)])

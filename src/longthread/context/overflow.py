@@ -1,0 +1,87 @@
+"""What a strategy is given when a view is too large, and the rules that bind every strategy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Set
+from itertools import islice
+from typing import Protocol
+
+from msgspec import Struct
+
+from longthread.context.budget import Budget
+from longthread.context.entries import Decision
+from longthread.context.history import History
+from longthread.context.turn import Turn
+
+
+class Overflow(Struct, frozen=True):
+    """
+    Attributes:
+        required: The turns that stay whatever the strategy says.
+        free: The tokens left beside them.
+        note: The model's note on the conversation so far, if there is one.
+        record: Logs a decision, such as a shorter form of a message.
+    """
+
+    history: History
+    required: set[Turn]
+    free: int
+    budget: Budget
+    note: str
+    record: Callable[[Decision], None]
+
+    def size(self, turns: Iterable[Turn]) -> int:
+        """What these turns would take of the free tokens."""
+        return sum(turn.tokens(self.budget.counter) for turn in turns if turn not in self.required)
+
+    def with_required(self, turns: list[Turn]) -> list[Turn]:
+        """The turns, with any required one that is missing put back in its place."""
+        if self.required <= set(turns):
+            return turns
+        places = {turn: place for place, turn in enumerate(self.history.live)}
+        missing = sorted(self.required - set(turns), key=places.__getitem__, reverse=True)
+        merged: list[Turn] = []
+        for turn in turns:
+            while missing and places[missing[-1]] < places.get(turn, 0):
+                merged.append(missing.pop())
+            merged.append(turn)
+        return merged + missing[::-1]
+
+
+class Strategy(Protocol):
+    def select(self, overflow: Overflow) -> list[Turn]:
+        """The turns of the new view: any of the history's, and new ones without calls."""
+
+
+class Pins(Struct, frozen=True):
+    """Which turns stay in every view, beside the user's newest and those with `pinned=True`."""
+
+    system: bool = True
+    first_ask: bool = True
+
+    def required(self, history: History, *, newest: bool = True) -> set[Turn]:
+        wanted = {*history.asks[: self.first_ask], *history.asks[-1:]}
+        if newest:
+            wanted.update(islice((turn for turn in reversed(history.turns) if turn.shown), 1))
+        return {
+            turn
+            for turn in history.live
+            if turn in wanted
+            or is_pinned(turn)
+            or (self.system and turn.lead.role == "system" and history.holds(turn))
+        }
+
+
+def is_pinned(turn: Turn) -> bool:
+    return turn.lead.pinned or any(result and result.pinned for result in turn.results)
+
+
+def newest_that_fit(
+    turns: list[Turn], required: Set[Turn], size: Callable[[Turn], int], room: int
+) -> list[Turn]:
+    """The required turns, and before them as long an unbroken run from the end as there is room."""
+    room -= sum(map(size, required))
+    start = len(turns)
+    while start and (turns[start - 1] in required or (room := room - size(turns[start - 1])) >= 0):
+        start -= 1
+    return [turn for turn in turns[:start] if turn in required] + turns[start:] if start else turns

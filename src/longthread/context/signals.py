@@ -1,0 +1,74 @@
+"""Recognises errors, decisions and preferences, in English and Chinese."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from longthread.messages import ToolMessage
+
+# What programs print when they fail; not what source code says when it handles a failure.
+_ERROR = re.compile(
+    r"(?:Error|Exception|\berror|\bfatal|\bpanic)(?:\[\w+\])?\"?: ?(?!null|false|\"\"|None)\S"
+    r"|\b(?:ERROR|FATAL|FAIL(?:ED|URE)?|CRITICAL)\b|Traceback \(|\b[1-9]\d* (?:failed|errors?)\b"
+    r"|[Ff]ailed to |No such file|not found|[Pp]ermission denied|timed out|[Cc]onnection refused"
+    r"|错误|失败|异常|报错"
+)
+_ERROR_STEMS = (
+    "rror", "RROR", "xception", "atal", "ATAL", "ailed", "FAIL", "CRITICAL", "panic", "Traceback",
+    "No such", "not found", "denied", "timed out", "refused", "错", "失败", "异常",
+)  # fmt: skip
+_FAILED = re.compile(
+    r"(?:exit|return)[ _]?(?:code|status)\W{1,3}[1-9]|Traceback \(most recent"
+    r"|\A\W*(?:error|fatal|failed|exception|错误|失败)|\"isError\": ?true",
+    re.IGNORECASE,
+)
+TROUBLE = re.compile(
+    r"\b(?:\w*(?:error|exception)s?|fail(?:s|ed|ing|ures?)?|crash(?:es|ed)?|traceback|bug|broken"
+    r"|timed out|denied)\b|错误|失败|异常|报错|崩溃",
+    re.IGNORECASE,
+)
+DECISION = re.compile(
+    r"\b(?:decided?|decision|agreed?|approved?|chose|chosen|settled on|root cause|ruled out"
+    r"|go(?:ing)? with|switch(?:ed|ing)? to|(?:let'?s|we(?:'ll| will| should)) (?:use|keep|drop))\b"
+    r"|决定|采用|选择|选用|改用|就用|同意|确定|根本原因",
+    re.IGNORECASE,
+)
+PREFERENCE = re.compile(
+    r"\b(?:prefer\w*|i(?:'d| would)? (?:rather|like|love|hate|dislike)|always|never|must|don'?t"
+    r"|do not|avoid|make sure|remember|from now on|my name is|call me|allergic|important)\b"
+    r"|喜欢|偏好|讨厌|习惯|不要|别用|务必|必须|总是|一律|永远|记住|以后|我叫",
+    re.IGNORECASE,
+)
+
+
+def is_standing(text: str) -> bool:
+    """Whether a user's words are likely to hold beyond the request they came with."""
+    return bool(PREFERENCE.search(text) or DECISION.search(text))
+
+
+def has_failed(result: ToolMessage) -> bool:
+    text = result.content
+    return result.is_error or bool(
+        _FAILED.search(text, 0, 200) or _FAILED.search(text, len(text) - 60)
+    )
+
+
+def reports_error(text: str) -> bool:
+    return any(stem in text for stem in _ERROR_STEMS) and bool(_ERROR.search(text))
+
+
+def error_places(text: str, most: int) -> Iterator[int]:
+    """Offsets of lines that report an error. Plain searches go first, being far faster."""
+    for stem in _ERROR_STEMS:
+        for place in places_of(stem, text, most):
+            if _ERROR.search(text, max(0, place - 16), place + 32):
+                yield place
+
+
+def places_of(needle: str, text: str, most: int) -> Iterator[int]:
+    place = -1
+    for _ in range(most):
+        if (place := text.find(needle, place + 1)) < 0:
+            return
+        yield place

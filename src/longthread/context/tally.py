@@ -1,0 +1,44 @@
+"""Running totals over a list of turns, so that a step costs only what is new."""
+
+from __future__ import annotations
+
+import math
+
+from longthread.context.turn import Turn
+from longthread.messages import Message, TokenCalculator
+
+
+class Tally:
+    """The list may grow and its last turn may change; any other change needs a new tally."""
+
+    def __init__(self, turns: list[Turn]) -> None:
+        self.turns = turns
+        self._messages: list[Message] = []
+        self._bound = self._gathered = 0
+        self._counter: TokenCalculator | None = None
+        self._tokens = self._counted = 0
+
+    @property
+    def messages(self) -> list[Message]:
+        self._gather()
+        return self._messages + self.turns[-1].shown if self.turns else []
+
+    @property
+    def bound(self) -> int:
+        self._gather()
+        return self._bound + self.turns[-1].bound if self.turns else 0
+
+    def tokens(self, counter: TokenCalculator, enough: float = math.inf) -> int:
+        """The turns' tokens. Counting stops above `enough`, so a long backlog is never counted."""
+        if counter is not self._counter:
+            self._counter, self._tokens, self._counted = counter, 0, 0
+        while self._counted < len(self.turns) - 1 and self._tokens <= enough:
+            self._tokens += self.turns[self._counted].tokens(counter)
+            self._counted += 1
+        return self._tokens + self.turns[-1].tokens(counter) if self.turns else 0
+
+    def _gather(self) -> None:
+        for turn in self.turns[self._gathered : -1]:
+            self._messages += turn.shown
+            self._bound += turn.bound
+            self._gathered += 1

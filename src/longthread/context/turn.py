@@ -1,0 +1,157 @@
+"""A turn: one message with the results of its calls. Views keep or leave out whole turns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from longthread.messages import (
+    AIMessage,
+    HumanMessage,
+    Message,
+    TokenCalculator,
+    ToolCall,
+    ToolMessage,
+    calls_of,
+    upper_bound,
+)
+from longthread.text import is_blank, well_formed, well_formed_data
+
+M = TypeVar("M", bound=Message)
+
+OPENING = HumanMessage("(Start.)", id="opening")
+CONTINUE = HumanMessage("Continue.", id="continue")
+_NO_OUTPUT = "(no output)"
+_NO_RESULT = "(No result: the call was interrupted or its result was not kept. Outcome unknown.)"
+
+
+class Turn:
+    """
+    Attributes:
+        lead: The message. For a result whose call is missing, a call made up to hold it.
+        call_ids: The calls' ids in a view, where they must be present and unique.
+        results: The result of each call, in call order.
+        forms: What to show in place of a message, by id; None leaves a result and its call out.
+        preface: A filler that stood before the message in the request that produced it.
+        account: Where a digest keeps its work on this turn.
+        admitted: Whether the engine has looked at the results since the last one came.
+    """
+
+    __slots__ = (
+        "_bound", "_counter", "_shown", "_tokens",
+        "account", "admitted", "call_ids", "forms", "lead", "preface", "results",
+    )  # fmt: skip
+
+    def __init__(self, lead: Message, call_ids: tuple[str, ...] = ()) -> None:
+        self.lead = lead
+        self.call_ids = call_ids
+        self.results: list[ToolMessage | None] = [None] * len(call_ids)
+        self.forms: dict[str, Message | None] = {}
+        self.preface: Message | None = None
+        self.admitted = True
+        self.account: object = None
+        self._changed()
+
+    @classmethod
+    def for_orphan(cls, result: ToolMessage, call_id: str) -> Turn:
+        call = ToolCall(result.name or "tool", id=result.tool_call_id)
+        return cls(AIMessage(tool_calls=(call,), id=f"{result.id}-call"), (call_id,))
+
+    def _changed(self) -> None:
+        self._shown: list[Message] | None = None
+        self._counter: TokenCalculator | None = None
+        self._bound = self._tokens = 0
+
+    def release(self) -> None:
+        """Free the encoded copies of a turn that has left the view."""
+        for message in self._shown or ():
+            message.memo.pop("wire", None)
+        self._changed()
+
+    def forget(self) -> None:
+        """Free all that can be worked out again."""
+        self.account = None
+        for message in self.messages:
+            message.memo.clear()
+
+    @property
+    def id(self) -> str:
+        return self.lead.id
+
+    @property
+    def messages(self) -> list[Message]:
+        """The originals, without anything made up."""
+        lead = [] if self.id.endswith("-call") else [self.lead]
+        return [*lead, *filter(None, self.results)]
+
+    @property
+    def steps(self) -> Iterator[tuple[ToolCall, ToolMessage | None]]:
+        return zip(calls_of(self.lead), self.results, strict=True)
+
+    def accept(self, result: ToolMessage) -> bool:
+        """Take a result, if it answers one of this turn's open calls."""
+        for index, (call, earlier) in enumerate(self.steps):
+            if earlier is None and result.tool_call_id == call.id:
+                self.results[index], self.admitted, self.account = result, False, None
+                self._changed()
+                return True
+        return False
+
+    def form(self, message: Message) -> Message | None:
+        return self.forms.get(message.id, message)
+
+    def show(self, id: str, form: Message | None) -> None:
+        self.forms[id] = form
+        self._changed()
+
+    @property
+    def shown(self) -> list[Message]:
+        """The turn as any provider accepts it."""
+        if self._shown is None:
+            self._shown = self._repair()
+        return self._shown
+
+    @property
+    def bound(self) -> int:
+        if not self._bound:
+            self._bound = sum(map(upper_bound, self.shown))
+        return self._bound
+
+    def tokens(self, counter: TokenCalculator) -> int:
+        if counter is not self._counter:
+            self._tokens, self._counter = counter.count(self.shown), counter
+        return self._tokens
+
+    def _repair(self) -> list[Message]:
+        lead = sendable(self.form(self.lead) or self.lead)
+        calls, results = [], []
+        for call, id, result in zip(calls_of(lead), self.call_ids, self.results, strict=True):
+            form = (
+                self.form(result) if result else ToolMessage(_NO_RESULT, id, is_error=True, id="")
+            )
+            if isinstance(form, ToolMessage):
+                named = call.id == id and call.name
+                calls.append(call if named else replace(call, id=id, name=call.name or "tool"))
+                form = sendable(form if form.tool_call_id == id else replace(form, tool_call_id=id))
+                results.append(form.with_text(_NO_OUTPUT) if _is_empty(form) else form)
+        if tuple(calls) != calls_of(lead):
+            lead = replace(lead, tool_calls=tuple(calls))
+        if not calls and _is_empty(lead):
+            return []
+        return [self.preface, lead, *results] if self.preface else [lead, *results]
+
+
+def sendable(message: M) -> M:
+    """The message without broken Unicode or blank text; itself, if it has neither."""
+    text = "" if is_blank(message.content) else well_formed(message.content)
+    if message.parts:
+        parts = tuple(p for p in message.parts if p["type"] != "text" or not is_blank(p["text"]))
+        if (parts := well_formed_data(parts)) != message.parts:
+            return replace(message, content=text, parts=parts)
+    return message if text == message.content else replace(message, content=text)
+
+
+def _is_empty(message: Message) -> bool:
+    return not message.content and not message.parts
