@@ -1,0 +1,5 @@
+"""LLM agents whose conversations never overflow the window and never lose a message."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

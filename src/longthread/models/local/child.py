@@ -17,6 +17,8 @@ def start(path: str, template: str, window: int, key: str) -> xllamacpp.Server:
     params.chat_template = template
     params.n_ctx = window
     params.n_parallel = 1  # Requests take turns, so each has the whole window.
+    if (os.cpu_count() or 1) <= 2:  # Threads spin while they wait, so they crawl on a busy core.
+        params.cpuparams.n_threads = params.cpuparams_batch.n_threads = 1
     params.ctx_shift = False  # An overflow is an error, never a silent cut.
     params.cache_ram_mib = 1024  # For prompts of other conversations; the default is 8 GB.
     params.hostnames = ["127.0.0.1"]

@@ -1,0 +1,143 @@
+# The public names, each loaded from its module when it is first used.
+
+from .agent import Agent
+from .context.compress import Category, CompressedResult, Removal, acompress, compress
+from .context.digest import DigestStrategy
+from .context.hiding import (
+    HideMode,
+    ToolResultHideRule,
+    message_matches_rule,
+    resolve_full_tool_name,
+)
+from .context.manager.blocks import MemoryBlock
+from .context.manager.custom import Tokenizer
+from .context.manager.manager import ContextManager, OverflowPolicy
+from .context.manager.strategies import (
+    CompressionStrategy,
+    DeduplicationStrategy,
+    HybridStrategy,
+    ImportanceStrategy,
+    SlidingWindowStrategy,
+)
+from .errors import (
+    AuthenticationError,
+    BadRequestError,
+    BudgetError,
+    ConfigError,
+    ContextOverflowError,
+    ContextWarning,
+    LongthreadError,
+    MessageError,
+    ModelConnectionError,
+    ModelError,
+    ModelTimeoutError,
+    QuotaError,
+    RateLimitError,
+    ServerError,
+    StepLimitError,
+    ThreadConflictError,
+)
+from .messages import (
+    AIMessage,
+    AIMessageChunk,
+    AssistantEvent,
+    CompressedMessage,
+    HumanMessage,
+    Message,
+    StreamEvent,
+    StreamEventKind,
+    SystemMessage,
+    ThinkingEvent,
+    TokenCalculator,
+    ToolCall,
+    ToolCallEvent,
+    ToolMessage,
+    ToolResult,
+    ToolResultEvent,
+    Usage,
+    extract_assistant_text,
+    extract_thinking,
+)
+from .models import Model, Request
+from .models.providers import Provider
+from .models.scripted import ScriptedModel
+from .thread import Thread
+from .thread.hidden import (
+    get_original_content,
+    is_hidden_for_model,
+    restore_hidden_tool_messages,
+)
+from .tokens import EncoderType
+from .tools import Tool, ToolError, combine_tools, run_tool_call, tool
+
+__all__ = [
+    "AIMessage",
+    "AIMessageChunk",
+    "Agent",
+    "AssistantEvent",
+    "AuthenticationError",
+    "BadRequestError",
+    "BudgetError",
+    "Category",
+    "CompressedMessage",
+    "CompressedResult",
+    "CompressionStrategy",
+    "ConfigError",
+    "ContextManager",
+    "ContextOverflowError",
+    "ContextWarning",
+    "DeduplicationStrategy",
+    "DigestStrategy",
+    "EncoderType",
+    "HideMode",
+    "HumanMessage",
+    "HybridStrategy",
+    "ImportanceStrategy",
+    "LongthreadError",
+    "MemoryBlock",
+    "Message",
+    "MessageError",
+    "Model",
+    "ModelConnectionError",
+    "ModelError",
+    "ModelTimeoutError",
+    "OverflowPolicy",
+    "Provider",
+    "QuotaError",
+    "RateLimitError",
+    "Removal",
+    "Request",
+    "ScriptedModel",
+    "ServerError",
+    "SlidingWindowStrategy",
+    "StepLimitError",
+    "StreamEvent",
+    "StreamEventKind",
+    "SystemMessage",
+    "ThinkingEvent",
+    "Thread",
+    "ThreadConflictError",
+    "TokenCalculator",
+    "Tokenizer",
+    "Tool",
+    "ToolCall",
+    "ToolCallEvent",
+    "ToolError",
+    "ToolMessage",
+    "ToolResult",
+    "ToolResultEvent",
+    "ToolResultHideRule",
+    "Usage",
+    "acompress",
+    "combine_tools",
+    "compress",
+    "extract_assistant_text",
+    "extract_thinking",
+    "get_original_content",
+    "is_hidden_for_model",
+    "message_matches_rule",
+    "resolve_full_tool_name",
+    "restore_hidden_tool_messages",
+    "run_tool_call",
+    "tool",
+]

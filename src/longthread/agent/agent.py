@@ -1,0 +1,219 @@
+"""The agent that users hold: settings, and the doors to the loop."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator, Generator, Iterable
+from contextlib import aclosing, closing
+from typing import TypedDict, Unpack
+
+from longthread import runtime
+from longthread.agent.note import write_note
+from longthread.agent.run import Run, claim
+from longthread.agent.sizing import Sizing
+from longthread.agent.toolset import Toolset
+from longthread.errors import ConfigError
+from longthread.messages import (
+    AIMessage,
+    AIMessageChunk,
+    AssistantEvent,
+    HumanMessage,
+    Message,
+    StreamEvent,
+    SystemMessage,
+    ThinkingEvent,
+    ToolCall,
+    ToolCallEvent,
+    ToolMessage,
+)
+from longthread.models import Model, ModelSettings, open_model
+from longthread.thread import Thread
+from longthread.thread.thread import AGENT_PROMPT_ID
+from longthread.tools import DEFAULT_TIMEOUT, Tool, ToolSource, answer, failure
+
+Conversation = Thread | str | Message | Iterable[Message]
+
+
+class RunOptions(TypedDict, total=False):
+    """What one run does differently from its agent."""
+
+    tools: ToolSource | None
+    auto_tool_call: bool | None
+    system_prompt_override: str | None
+
+
+class Agent:
+    """A model with tools. It holds no conversation, so any number of threads can share it.
+
+    Args:
+        model: A string such as "openai/gpt-4.1", or a `Model`.
+        system_prompt: Takes the place of a thread's own system message.
+        auto_tool_call: With False, a run ends at calls that wait for your approval.
+        max_steps: The most model calls in one run.
+        tool_timeout: Seconds for each tool call; None for no limit.
+        settings: For the model; see `ModelSettings`.
+    """
+
+    def __init__(
+        self,
+        model: str | Model,
+        *,
+        tools: ToolSource | None = None,
+        system_prompt: str | None = None,
+        auto_tool_call: bool = True,
+        max_steps: int = 2_000,
+        tool_timeout: float | None = DEFAULT_TIMEOUT,
+        **settings: Unpack[ModelSettings],
+    ) -> None:
+        if max_steps < 1:
+            raise ConfigError(f"max_steps must be 1 or more, not {max_steps}")
+        self._sizing = Sizing(open_model(model, settings))
+        self._toolset = Toolset(tools or ())
+        self._prompt = _prompt(system_prompt)
+        self.auto_tool_call = auto_tool_call
+        self.max_steps = max_steps
+        self.tool_timeout = tool_timeout
+
+    @property
+    def model(self) -> Model:
+        return self._sizing.model
+
+    @property
+    def tools(self) -> list[Tool]:
+        return list(self._toolset.tools.values())
+
+    @property
+    def system_prompt(self) -> str | None:
+        return self._prompt.content if self._prompt else None
+
+    def __repr__(self) -> str:
+        return f"Agent({self.model.name!r}, tools=[{', '.join(self._toolset.tools)}])"
+
+    def __or__(self, thread: Thread) -> AIMessage:
+        return thread | self if isinstance(thread, Thread) else NotImplemented
+
+    async def ainvoke(self, thread: Conversation, **options: Unpack[RunOptions]) -> AIMessage:
+        """Run until the model answers, or calls wait for approval, and return its last reply."""
+        run = self._run(thread, **options)
+        async for _ in run.events():
+            pass
+        return run.reply
+
+    def invoke(self, thread: Conversation, **options: Unpack[RunOptions]) -> AIMessage:
+        return runtime.run(self.ainvoke(thread, **options))
+
+    def astream_events(
+        self, thread: Conversation, **options: Unpack[RunOptions]
+    ) -> AsyncGenerator[StreamEvent, None]:
+        """Run, and yield thinking, text, calls and results as they happen."""
+        return self._run(thread, stream=True, **options).events()
+
+    def stream_events(
+        self, thread: Conversation, **options: Unpack[RunOptions]
+    ) -> Generator[StreamEvent, None, None]:
+        return runtime.iterate(self.astream_events(thread, **options), _is_text)
+
+    async def astream(
+        self, thread: Conversation, **options: Unpack[RunOptions]
+    ) -> AsyncGenerator[AIMessageChunk | ToolMessage, None]:
+        """The same as message chunks, with each result as a whole message."""
+        async with aclosing(self.astream_events(thread, **options)) as events:
+            async for event in events:
+                yield _as_chunk(event)
+
+    def stream(
+        self, thread: Conversation, **options: Unpack[RunOptions]
+    ) -> Generator[AIMessageChunk | ToolMessage, None, None]:
+        with closing(self.stream_events(thread, **options)) as events:
+            yield from map(_as_chunk, events)
+
+    async def arun_tool_call(
+        self,
+        call: ToolCall | ToolCallEvent,
+        *,
+        thread: Thread | None = None,
+        tools: ToolSource | None = None,
+    ) -> ToolMessage:
+        """Approve a call: run it, and put its result in the thread where it is pending.
+
+        To run it with other arguments, pass a `ToolCall` with the same name and id.
+        """
+        call = call.call if isinstance(call, ToolCallEvent) else call
+        run = self._run(Thread() if thread is None else thread, tools=tools)
+        if thread is None:
+            return await answer(call, run.toolset.tools, self.tool_timeout)
+        return await run.use_tool(call)
+
+    def run_tool_call(
+        self,
+        call: ToolCall | ToolCallEvent,
+        *,
+        thread: Thread | None = None,
+        tools: ToolSource | None = None,
+    ) -> ToolMessage:
+        return runtime.run(self.arun_tool_call(call, thread=thread, tools=tools))
+
+    def decline_tool_call(
+        self, call: ToolCall | ToolCallEvent, *, thread: Thread, reason: str = ""
+    ) -> ToolMessage:
+        """Answer a pending call with the user's refusal, for the model to read."""
+        call = claim(thread, call.call if isinstance(call, ToolCallEvent) else call)
+        result = failure(call, f"not run: the user declined this call. {reason}".strip())
+        thread.append(result)
+        return result
+
+    async def acompact(self, thread: Thread) -> bool:
+        """What `thread.branch.compress` does. Returns whether there was anything to compact."""
+        await self.model.prepare()
+        budget, offer = self._run(thread).plan()
+        if not thread.engine(budget).can_compact(budget):
+            return False
+        note = await write_note(self.model, thread, budget, offer.specs)
+        with thread.log.lock:
+            return thread.engine().compact(budget, note)
+
+    def _run(
+        self,
+        thread: Conversation,
+        *,
+        stream: bool = False,
+        tools: ToolSource | None = None,
+        auto_tool_call: bool | None = None,
+        system_prompt_override: str | None = None,
+    ) -> Run:
+        return Run(
+            as_thread(thread),
+            self.model,
+            self._sizing,
+            self._toolset if tools is None else Toolset(tools),
+            self._prompt if system_prompt_override is None else _prompt(system_prompt_override),
+            self.auto_tool_call if auto_tool_call is None else auto_tool_call,
+            self.max_steps,
+            self.tool_timeout,
+            stream,
+        )
+
+
+def as_thread(conversation: Conversation) -> Thread:
+    if isinstance(conversation, Thread):
+        return conversation
+    if isinstance(conversation, str):
+        conversation = HumanMessage(conversation)
+    return Thread([conversation] if isinstance(conversation, Message) else conversation)
+
+
+def _prompt(text: str | None) -> SystemMessage | None:
+    return None if text is None else SystemMessage(text, id=AGENT_PROMPT_ID)
+
+
+def _is_text(event: StreamEvent) -> bool:
+    return event.kind == "assistant" or event.kind == "thinking"
+
+
+def _as_chunk(event: StreamEvent) -> AIMessageChunk | ToolMessage:
+    if isinstance(event, AssistantEvent):
+        return AIMessageChunk(event.text)
+    if isinstance(event, ThinkingEvent):
+        return AIMessageChunk(reasoning=event.text)
+    if isinstance(event, ToolCallEvent):
+        return AIMessageChunk(tool_calls=(event.call,))
+    return event.result

@@ -1,0 +1,260 @@
+"""The agent loop. Blocking, async and streaming calls all consume its one stream of events."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from typing import cast
+
+from msgspec.structs import replace
+
+from longthread.agent.note import write_note
+from longthread.agent.sizing import Sizing
+from longthread.agent.toolset import Offer, Toolset
+from longthread.context.budget import Budget
+from longthread.context.entries import Removed, Spent, Started
+from longthread.context.view import View
+from longthread.errors import (
+    BadRequestError,
+    ContextOverflowError,
+    LongthreadError,
+    MessageError,
+    StepLimitError,
+    ThreadConflictError,
+)
+from longthread.messages import (
+    AIMessage,
+    AssistantEvent,
+    Message,
+    StreamEvent,
+    SystemMessage,
+    ThinkingEvent,
+    ToolCall,
+    ToolCallEvent,
+    ToolMessage,
+    ToolResultEvent,
+    new_call_id,
+)
+from longthread.models import Model, Request
+from longthread.thread import Thread
+from longthread.tools import answer
+
+_MOST_ATTEMPTS = 8  # at finding a size that the model takes
+# Below this share of the budget, `recall` would crowd out what it is meant to bring back.
+_RECALL_SHARE = 1 / 3
+
+
+@dataclass
+class Run:
+    """One agent answering one thread.
+
+    Attributes:
+        produced: The messages that this run has added.
+        reply: The model's newest reply.
+    """
+
+    thread: Thread
+    model: Model
+    sizing: Sizing
+    toolset: Toolset
+    prompt: SystemMessage | None
+    auto_tool_call: bool
+    max_steps: int
+    tool_timeout: float | None
+    stream: bool = False
+    produced: list[Message] = field(default_factory=list)
+    reply: AIMessage = field(init=False)
+
+    async def events(self) -> AsyncGenerator[StreamEvent, None]:
+        try:
+            await self.model.prepare()
+            for step in itertools.count():
+                if calls := self.thread.pending_calls:
+                    async with aclosing(self._use_tools(calls)) as events:
+                        async for event in events:
+                            yield event
+                    if any(map(self._needs_approval, calls)):
+                        return
+                if step == self.max_steps:
+                    raise StepLimitError(f"no answer after {step} steps; run again to carry on")
+                async with aclosing(self._ask()) as events:
+                    async for event in events:
+                        yield event
+                if not self.reply.tool_calls:
+                    self._tidy()
+                    return
+        except LongthreadError as error:
+            error.messages = [*self.produced, *error.messages]
+            raise
+
+    # The model's side of a step
+
+    async def _ask(self) -> AsyncGenerator[StreamEvent, None]:
+        """Get a reply into the thread, shrinking the request for as long as it proves too large."""
+        thread, log = self.thread, self.thread.log
+        if not len(thread) and not self.prompt:
+            raise MessageError("the thread is empty: add a message for the agent to answer")
+        version, log.asker = log.version, self
+        for attempts_left in reversed(range(_MOST_ATTEMPTS)):
+            view, offer = await self._view()
+            text: list[str] = []
+            shown = False
+            try:
+                request = Request(view.messages, offer.specs, self.stream)
+                async with aclosing(self.model.generate(request)) as parts:
+                    async for part in parts:
+                        if isinstance(part, AIMessage):
+                            reply = part
+                            continue
+                        shown = True
+                        if part.reasoning:
+                            yield ThinkingEvent(part.reasoning)
+                        if part.content:
+                            text.append(part.content)
+                            yield AssistantEvent(part.content)
+            except BadRequestError as error:
+                if shown or not attempts_left or not self._adapt(view, offer, error):
+                    raise
+                continue
+            except (asyncio.CancelledError, GeneratorExit):
+                # The user has read this much. A stream that is closed late must not cut in, though.
+                if text and log.asker is self and log.version == version:
+                    thread.append(AIMessage("".join(text), finish_reason="cancelled"))
+                raise
+            truncated = self.sizing.noticed_truncation(thread, view, reply.usage)
+            if not truncated or shown or not attempts_left:
+                break
+            log.append(Spent(reply))
+        self.sizing.calibrate(thread, view, reply.usage)
+        self._keep(reply, view, version)
+
+    async def _view(self) -> tuple[View, Offer]:
+        budget, offer = self.plan()
+        engine, note = self.thread.engine(budget), ""
+        if self.thread.options.compression_prompt and engine.overflows(budget):
+            note = await write_note(self.model, self.thread, budget, offer.specs)
+        with self.thread.log.lock:
+            return self.thread.engine().view(budget, note), offer
+
+    def plan(self) -> tuple[Budget, Offer]:
+        """The budget and tools of the next request. `recall` is there when it can be of use."""
+        thread, toolset = self.thread, self.toolset
+        lead = tuple(filter(None, [self.prompt or thread.log.history.system]))
+        if toolset.tools:
+            return self.sizing.budget(
+                thread, lead, toolset.with_recall.schemas
+            ), toolset.with_recall
+        budget, engine = self.sizing.budget(thread, lead, ""), thread.engine()
+        if self.model.takes_tools and engine.would_omit(budget):
+            wired = replace(budget, schemas=toolset.with_recall.schemas)
+            if wired.schema_tokens <= budget.room * _RECALL_SHARE:
+                return wired, toolset.with_recall
+        return budget, toolset.plain
+
+    def _adapt(self, view: View, offer: Offer, error: BadRequestError) -> bool:
+        """Learn from a refusal, if there is anything to learn."""
+        if isinstance(error, ContextOverflowError):
+            self.sizing.lower(self.thread, view, error)
+            return True
+        if offer.specs and not self.toolset.tools and "tool" in str(error).lower():
+            self.model.takes_tools = False  # `recall` was our idea, so it must not break the agent
+            return True
+        return False
+
+    def _keep(self, reply: AIMessage, view: View, version: int) -> None:
+        log = self.thread.log
+        if reply.signed:
+            reply = replace(reply, prefix=view.fingerprint)
+        with log.lock:
+            if log.version != version:
+                log.append(Spent(reply))
+                raise _conflict("the model was answering", reply)
+            calls = _with_unique_ids(reply.tool_calls, log.history.call_ids)
+            self.reply = reply if calls == reply.tool_calls else replace(reply, tool_calls=calls)
+            self.produced.append(self.thread.append(self.reply))
+
+    # The tools' side of a step
+
+    async def _use_tools(self, calls: list[ToolCall]) -> AsyncGenerator[StreamEvent, None]:
+        self.reply = cast(AIMessage, self.thread.log.history.turns[-1].lead)
+        for call in calls:
+            yield ToolCallEvent(call)
+        unanswered = set(map(id, self.thread.pending_calls))  # the reader may have stepped in
+        calls = [
+            call for call in calls if id(call) in unanswered and not self._needs_approval(call)
+        ]
+        if len(calls) == 1:
+            yield ToolResultEvent(await self.use_tool(calls[0]))
+            return
+        tasks = [asyncio.ensure_future(self.use_tool(call)) for call in calls]
+        try:
+            for finished in asyncio.as_completed(tasks):
+                yield ToolResultEvent(await finished)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def use_tool(self, call: ToolCall) -> ToolMessage:
+        """Run a pending call. Its start is logged first, so that it can never run twice."""
+        log = self.thread.log
+        pending = claim(self.thread, call)
+        result = await answer(call, self.toolset.for_thread(self.thread), self.tool_timeout)
+        with log.lock:
+            if not log.history.awaits(pending):
+                raise _conflict(f"{call.name} was running", result)
+            self.produced.append(self.thread.append(result))
+        return result
+
+    def _needs_approval(self, call: ToolCall) -> bool:
+        return not self.auto_tool_call and call.name != self.toolset.recall_name
+
+    def _tidy(self) -> None:
+        """Take out of the finished turn what the thread's `auto_append_*` options do not want."""
+        options, log = self.thread.options, self.thread.log
+        unwanted = [] if options.auto_append_ai_message else [self.reply.id]
+        earlier = itertools.islice(reversed(log.history.turns), 1, None)
+        for turn in itertools.takewhile(lambda turn: turn.results, earlier):
+            for message in turn.messages:
+                is_result = message.role == "tool"
+                if not (
+                    options.auto_append_tool_results
+                    if is_result
+                    else options.auto_append_tool_calls
+                ):
+                    unwanted.append(message.id)
+        if unwanted:
+            log.append(Removed(tuple(unwanted)))
+
+
+def claim(thread: Thread, call: ToolCall) -> ToolCall:
+    """Mark a pending call as dealt with, and return the thread's own copy of it."""
+    with thread.log.lock:
+        for pending in thread.pending_calls:
+            if (pending.id, pending.name) == (call.id, call.name):
+                thread.log.append(Started((call.id,)))
+                return pending
+    raise ThreadConflictError(
+        f"the call {call.id} to {call.name} is not pending: it has been run, or the thread moved on"
+    )
+
+
+def _with_unique_ids(calls: Sequence[ToolCall], used: set[str]) -> tuple[ToolCall, ...]:
+    """Some servers give blank or repeated ids, and approvals and results go by id."""
+    unique: dict[str, ToolCall] = {}
+    for call in calls:
+        id = call.id if call.id and call.id not in used and call.id not in unique else new_call_id()
+        unique[id] = call if id == call.id else replace(call, id=id)
+    return tuple(unique.values())
+
+
+def _conflict(during: str, message: Message) -> ThreadConflictError:
+    error = ThreadConflictError(
+        f"the thread changed while {during}; the outcome is in this error's .messages. "
+        "Give each concurrent run a thread of its own, such as thread.copy()"
+    )
+    error.messages = [message]
+    return error

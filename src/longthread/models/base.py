@@ -1,0 +1,56 @@
+"""What the agent needs of a model."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Sequence
+
+from msgspec import Struct
+
+from longthread.messages import AIMessage, AIMessageChunk, Json, Message
+
+
+class ToolSpec(Struct, frozen=True):
+    """A tool as a model sees it."""
+
+    name: str
+    description: str
+    parameters: Json
+
+
+class Request(Struct, frozen=True):
+    """
+    Attributes:
+        messages: A valid conversation that opens and ends with the user or a tool.
+        stream: Someone is waiting for the chunks.
+        allow_calls: False keeps the tools in the prompt, for the cache's sake, but forbids calls.
+    """
+
+    messages: Sequence[Message]
+    tools: Sequence[ToolSpec] = ()
+    stream: bool = False
+    allow_calls: bool = True
+
+
+class Model(ABC):
+    """A language model. To add a kind, implement `generate`.
+
+    Attributes:
+        provider: Who serves it, for looking up its window and prices.
+        window: Its context window, if that is known for certain.
+        max_tokens: The most that a reply may hold, if that was set.
+        takes_tools: False once the model has refused a request for having tools.
+    """
+
+    name: str
+    provider: str = ""
+    window: int | None = None
+    max_tokens: int | None = None
+    takes_tools: bool = True
+
+    async def prepare(self) -> None:  # noqa: B027
+        """Do whatever must be done before `window` is right."""
+
+    @abstractmethod
+    def generate(self, request: Request) -> AsyncGenerator[AIMessageChunk | AIMessage, None]:
+        """Yield the text and thinking as they come, if asked to stream, then the whole reply."""

@@ -1,0 +1,41 @@
+"""`local/…`: a model that runs inside this process, started when it is first needed."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import AsyncGenerator
+from dataclasses import replace
+
+from longthread import runtime
+from longthread.errors import ConfigError
+from longthread.messages import AIMessage, AIMessageChunk
+from longthread.models.base import Model, Request
+from longthread.models.local import serve
+from longthread.models.providers import PROVIDERS, Endpoint
+from longthread.models.remote import RemoteModel
+from longthread.models.settings import ModelSettings
+
+
+class EmbeddedModel(Model):
+    provider = "local"
+
+    def __init__(self, name: str, settings: ModelSettings) -> None:
+        if needless := settings.keys() & {"api_key", "provider"}:
+            raise ConfigError(f"an embedded model takes no {min(needless)}")
+        self.name, self.max_tokens = name, settings.get("max_tokens")
+        self._settings = settings
+        self._server: object = None
+        self._remote: RemoteModel | None = None
+
+    async def prepare(self) -> None:
+        start = functools.partial(serve, self.name, window=self._settings.get("context_window"))
+        server = await runtime.in_thread(start)
+        if server is not self._server:  # the first, or the successor of one that died
+            self._server = server
+            provider = replace(PROVIDERS["llamacpp"], name=self.provider)
+            endpoint = Endpoint(provider, self.name, server.base_url, server.api_key)
+            self.window, self._remote = server.window, RemoteModel(endpoint, self._settings)
+
+    def generate(self, request: Request) -> AsyncGenerator[AIMessageChunk | AIMessage, None]:
+        assert self._remote, "prepare() comes first"
+        return self._remote.generate(request)

@@ -1,0 +1,126 @@
+"""How the providers differ, as data, and how a model string finds one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from longthread import config
+from longthread.errors import ConfigError
+from longthread.messages import Json
+
+
+@dataclass(frozen=True)
+class Provider:
+    """The habits of one kind of server. Pass your own as `provider=`.
+
+    Attributes:
+        name: Also the start of its variables, `<NAME>_API_KEY` and `<NAME>_API_BASE`.
+        self_hosted: It needs no key, and costs nothing.
+        reasoning: How thinking is switched on.
+        default_effort: The effort that `reasoning=True` stands for.
+        replay_reasoning: Thinking goes back with the calls that it led to.
+        call_id: What a call id must match; others are mapped to nine alphanumerics.
+        call_turn_fields: Fields that each reply with calls must have, with their defaults.
+        first_call_fields: The same for the first call of a reply.
+        user_after_tool: A user's turn may directly follow a tool's.
+        stream_usage: Usage must be asked for in a stream.
+    """
+
+    name: str = ""
+    base_url: str = ""
+    self_hosted: bool = False
+    max_tokens_field: str = "max_tokens"
+    reasoning: Literal["effort", "object", "thinking", "template"] = "effort"
+    default_effort: str = "medium"
+    replay_reasoning: bool = True
+    call_id: str = r"[\w.:-]{1,40}"
+    call_turn_fields: Json = field(default_factory=dict, hash=False)
+    first_call_fields: Json = field(default_factory=dict, hash=False)
+    user_after_tool: bool = True
+    stream_usage: bool = True
+
+
+_FOREIGN_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+
+PROVIDERS = {
+    provider.name: provider
+    for provider in (
+        Provider("openai", "https://api.openai.com/v1", max_tokens_field="max_completion_tokens"),
+        Provider("openrouter", "https://openrouter.ai/api/v1", reasoning="object"),
+        Provider(
+            "deepseek",
+            "https://api.deepseek.com/v1",
+            reasoning="thinking",
+            call_turn_fields={"reasoning_content": ""},
+        ),
+        Provider(
+            "groq", "https://api.groq.com/openai/v1", max_tokens_field="max_completion_tokens"
+        ),
+        Provider(
+            "mistral",
+            "https://api.mistral.ai/v1",
+            call_id=r"[a-zA-Z0-9]{9}",
+            default_effort="high",
+            user_after_tool=False,
+            stream_usage=False,
+        ),
+        Provider(
+            "gemini",
+            "https://generativelanguage.googleapis.com/v1beta/openai",
+            first_call_fields={"extra_content": _FOREIGN_SIGNATURE},
+        ),
+        Provider("xai", "https://api.x.ai/v1"),
+        Provider("ollama", "http://127.0.0.1:11434/v1", self_hosted=True),
+        Provider("lmstudio", "http://127.0.0.1:1234/v1", self_hosted=True),
+        Provider("vllm", "http://127.0.0.1:8000/v1", self_hosted=True, reasoning="template"),
+        Provider("llamacpp", "http://127.0.0.1:8080/v1", self_hosted=True, reasoning="template"),
+    )
+}
+_UNKNOWN = Provider()
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    provider: Provider
+    model: str
+    base_url: str
+    api_key: str | None = field(repr=False)
+
+
+def find_endpoint(
+    model: str, provider: str | Provider | None, base_url: str | None, api_key: str | None
+) -> Endpoint:
+    """Where a model is served. An ambient key never goes to an explicit address."""
+    if isinstance(provider, str):
+        if provider not in (*PROVIDERS, "custom"):
+            raise ConfigError(f"unknown provider {provider!r}; choose from {', '.join(PROVIDERS)}")
+        provider = PROVIDERS.get(provider)
+    if base_url is not None:
+        return Endpoint(provider or _UNKNOWN, model, base_url, api_key)
+    prefix, _, name = model.partition("/")
+    if provider is None and name:
+        provider = PROVIDERS.get(prefix) or _configured(prefix)
+    if provider is None:
+        address, key = config.settings("BASE_URL", "API_KEY")
+        if address is None:
+            raise ConfigError(
+                f"{model!r} names no provider: write it as provider/model ({', '.join(PROVIDERS)} "
+                "or local), or give base_url="
+            )
+        return Endpoint(_UNKNOWN, model, address, api_key or key)
+    variable = _variable(provider.name)
+    address, key = config.settings(f"{variable}_API_BASE", f"{variable}_API_KEY")
+    if not (api_key or key or address or provider.self_hosted):
+        raise ConfigError(f"{model} needs a key: set {variable}_API_KEY")
+    name = name if name and prefix == provider.name else model
+    return Endpoint(provider, name, address or provider.base_url, api_key or key)
+
+
+def _configured(name: str) -> Provider | None:
+    """Any name is a provider once `<NAME>_API_BASE` is set."""
+    return Provider(name) if config.settings(f"{_variable(name)}_API_BASE")[0] else None
+
+
+def _variable(provider: str) -> str:
+    return provider.upper().replace("-", "_")

@@ -1,0 +1,49 @@
+"""The keyword arguments that configure a model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TypedDict, cast
+
+from longthread.errors import ConfigError
+from longthread.messages import Json
+from longthread.models.providers import Provider
+
+
+class ModelSettings(TypedDict, total=False):
+    """
+    Attributes:
+        provider: Whose habits the server has, where the model string does not say.
+        reasoning: True or False, an effort such as "high", or the provider's own object.
+        max_tokens: The most that a reply may hold; the budget leaves room for it.
+        context_window: The model's window, where it is not listed or your server's is smaller.
+        timeout: Seconds to wait for a reply, or for the next piece of a stream. Default 600.
+        max_retries: For failures that may pass. Default 2.
+        extra_body: More fields for each request.
+        starts_in_thinking: The chat template opens `<think>` itself, so only `</think>` appears.
+    """
+
+    provider: str | Provider
+    base_url: str
+    api_key: str
+    reasoning: bool | str | Json
+    temperature: float
+    max_tokens: int
+    context_window: int
+    timeout: float
+    max_retries: int
+    headers: Mapping[str, str]
+    extra_body: Json
+    starts_in_thinking: bool
+
+
+def checked(settings: ModelSettings) -> ModelSettings:
+    """The settings without those that are None."""
+    given: Json = {name: value for name, value in settings.items() if value is not None}
+    if unknown := given.keys() - ModelSettings.__optional_keys__:
+        known = ", ".join(sorted(ModelSettings.__optional_keys__))
+        raise ConfigError(f"unknown setting {min(unknown)!r}; a model takes {known}")
+    for name in given.keys() & {"max_tokens", "context_window", "timeout"}:
+        if not isinstance(given[name], int | float) or given[name] <= 0:
+            raise ConfigError(f"{name} must be a number above zero, not {given[name]!r}")
+    return cast(ModelSettings, given)

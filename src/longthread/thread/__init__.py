@@ -1,0 +1,5 @@
+"""The log, its branches, and the operators over them."""
+
+from longthread.thread.thread import Thread
+
+__all__ = ["Thread"]

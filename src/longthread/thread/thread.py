@@ -1,0 +1,305 @@
+"""The conversation that users hold."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import AsyncGenerator, Generator, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any, Self, Unpack, cast, overload
+
+from msgspec.structs import replace
+
+from longthread import runtime
+from longthread.context.budget import DEFAULT_BUDGET, Budget
+from longthread.context.engine import Engine
+from longthread.context.entries import Hidden, Instructed, Removed, Restored, Spent
+from longthread.context.hiding import ToolResultHideRule
+from longthread.context.history import History
+from longthread.context.recall import recall
+from longthread.context.view import View
+from longthread.errors import ConfigError, MessageError
+from longthread.messages import (
+    AIMessage,
+    Message,
+    StreamEvent,
+    SystemMessage,
+    TokenCalculator,
+    ToolCall,
+    Usage,
+    calculator,
+    new_id,
+)
+from longthread.thread.branch import Branches
+from longthread.thread.hidden import masked, original_of
+from longthread.thread.invocation import AgentInvoke, Runner
+from longthread.thread.log import Log
+from longthread.thread.options import ThreadOptions, ThreadSettings
+from longthread.tokens import DEFAULT_ENCODER
+
+AGENT_PROMPT_ID = "prompt"
+_OPTIONS = frozenset(field.name for field in dataclasses.fields(ThreadOptions))
+
+
+class Thread(Sequence[Message]):
+    """A conversation of any length, which reads like the list of its messages.
+
+    Each field of `ThreadOptions` is a keyword argument, and an attribute that can be set.
+    """
+
+    def __init__(
+        self, thread: Iterable[Message] | None = None, **options: Unpack[ThreadSettings]
+    ) -> None:
+        if unknown := options.keys() - _OPTIONS:
+            raise ConfigError(f"Thread has no option {min(unknown)!r}")
+        self.options = ThreadOptions(**options)
+        self.log = Log()
+        self._last_budget: Budget | None = None
+        self.extend(thread or ())
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _OPTIONS:
+            return getattr(self.options, name)
+        raise AttributeError(f"'Thread' object has no attribute {name!r}")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _OPTIONS:
+            self._last_budget = None
+            name, value = "options", dataclasses.replace(self.options, **{name: value})
+        super().__setattr__(name, value)
+
+    # Reading
+
+    @property
+    def messages(self) -> list[Message]:
+        """All messages of the active branch, the system message first."""
+        with self.log.lock:
+            history = self._settled_history()
+            messages = [*filter(None, [history.system]), *history.messages.values()]
+            return [masked(m, history) for m in messages] if history.hidden else messages
+
+    @property
+    def thread(self) -> Self:
+        """The stored messages, as against a view of them: the thread itself."""
+        return self
+
+    @property
+    def branch(self) -> Branches:
+        return Branches(self)
+
+    def __len__(self) -> int:
+        history = self.log.history
+        return len(history.messages) + (history.system is not None)
+
+    def __iter__(self) -> Iterator[Message]:
+        return iter(self.messages)
+
+    def __reversed__(self) -> Iterator[Message]:
+        return reversed(self.messages)
+
+    @overload
+    def __getitem__(self, index: int) -> Message: ...
+    @overload
+    def __getitem__(self, index: slice) -> Thread: ...
+    def __getitem__(self, index: int | slice) -> Message | Thread:
+        if isinstance(index, slice):
+            return self._like(self.messages[index])
+        with self.log.lock:
+            history, length = self._settled_history(), len(self)
+            if not -length <= index < length:
+                raise IndexError(f"the thread has {length} messages, and none at {index}")
+            from_end = length - 1 - index % length
+            found = next(
+                islice(reversed(history.messages.values()), from_end, None), history.system
+            )
+            return masked(cast(Message, found), history)
+
+    def __repr__(self) -> str:
+        return f"<Thread of {len(self)} messages>"
+
+    @property
+    def pending_calls(self) -> list[ToolCall]:
+        """The calls at the end that have not been run: approve, decline or resume them."""
+        return self.log.history.pending
+
+    @property
+    def usage(self) -> Usage:
+        """The tokens of every model call, on all branches and for notes too."""
+        return sum((reply.usage for reply in self._paid_replies()), Usage())
+
+    @property
+    def cost(self) -> float | None:
+        """What those calls cost in US dollars; None if any model's price is unknown."""
+        costs = [reply.cost for reply in self._paid_replies()]
+        return None if None in costs else sum(filter(None, costs), 0.0)
+
+    def token_count(self) -> int:
+        """The tokens of all messages, however few of them the model sees."""
+        return self._counter.count(self.messages)
+
+    def messages_for_model(self) -> list[Message]:
+        """The view that the model gets next, under the budget of the last run if there was one."""
+        return self.view().messages
+
+    def view(self) -> View:
+        """`messages_for_model()` with its size and budget."""
+        with self.log.lock:
+            if self.log.active.children:  # a decision here would fork
+                return self.preview()
+            return self.engine().view(self._budget())
+
+    def recall(
+        self,
+        id: str | None = None,
+        query: str | None = None,
+        lines: str | None = None,
+        page: int | None = None,
+    ) -> str:
+        """What the model's `recall` tool does: read a message by its id, or search the branch."""
+        with self.log.lock:
+            return recall(self.log.history, self._budget(), id, query, lines, page)
+
+    # Writing
+
+    def append(self, message: Message) -> Message:
+        """Add a message; a system message replaces the earlier one. Returns it as it is stored."""
+        if not isinstance(message, Message):
+            kind = type(message).__name__
+            raise MessageError(f"a thread holds messages, such as HumanMessage(text), not {kind}")
+        with self.log.lock:
+            if isinstance(message, SystemMessage):
+                self.log.append(Instructed(message))
+                return message
+            message = original_of(message)
+            while message.id in self.log.history.messages:
+                message = replace(message, id=new_id())
+            self.log.append(message)
+            return message
+
+    def extend(self, messages: Iterable[Message]) -> None:
+        """Add messages. Several system messages given at once are joined, so that none is lost."""
+        given = list(messages)
+        systems = [message for message in given if isinstance(message, SystemMessage)]
+        if len(systems) > 1:
+            given.append(systems[0].with_text("\n\n".join(m.content for m in systems)))
+        for index, message in enumerate(given):
+            if not isinstance(message, Message):
+                raise MessageError(f"item {index} is {type(message).__name__}, not a message")
+        for message in given:
+            self.append(message)
+
+    def pop(self, index: int = -1) -> Message:
+        """Take a message out of the conversation. The log keeps it."""
+        with self.log.lock:
+            message = self[index]
+            is_system = isinstance(message, SystemMessage)
+            self.log.append(Instructed(None) if is_system else Removed((message.id,)))
+            return message
+
+    def clear_messages(self) -> None:
+        """Take out all but the system message."""
+        self.log.append(Removed(tuple(self.log.history.messages)))
+
+    def add_tool_hide_rule(self, rule: ToolResultHideRule) -> None:
+        self.tool_hide_rules = (*self.options.tool_hide_rules, rule)
+
+    def remove_tool_hide_rule(self, *, tool_name: str, server: str | None = None) -> None:
+        rules = self.options.tool_hide_rules
+        self.tool_hide_rules = tuple(
+            r for r in rules if (r.tool_name, r.server) != (tool_name, server)
+        )
+
+    def restore_hidden_tool_messages(self) -> int:
+        """Undo persisted hidings, and say how many. The rules still apply to the model's view."""
+        with self.log.lock:
+            hidings: Iterable[Hidden] = self._settled_history().hidden.values()
+            if ids := tuple(hiding.id for hiding in hidings if hiding.persist):
+                self.log.append(Restored(ids))
+            return len(ids)
+
+    # Operators
+
+    def __ror__(self, other: Message) -> Self:
+        if not isinstance(other, Message):
+            return NotImplemented
+        self.append(other)
+        return self
+
+    def __or__(self, agent: Runner) -> AIMessage:
+        """Run the agent. Inside an event loop, the result is also awaitable, and runs lazily."""
+        if not hasattr(agent, "ainvoke"):
+            return NotImplemented
+        if runtime.running_loop():
+            return cast(AIMessage, AgentInvoke(self, agent))
+        return agent.invoke(self)
+
+    def __add__(self, other: Thread) -> Thread:
+        """A new thread with this one's options and both threads' messages."""
+        if not isinstance(other, Thread):
+            return NotImplemented
+        joined = self.copy()
+        joined.extend(other)
+        return joined
+
+    def __rshift__(self, message: Message | None) -> Thread:
+        """A new thread with only the system message and this message."""
+        fresh = self._like(filter(None, [self.log.history.system]))
+        return fresh if message is None else message | fresh
+
+    def copy(self) -> Thread:
+        """An independent thread with the same log, and so the same ids, branches and views."""
+        copy = self._like(())
+        copy._last_budget = self._last_budget
+        for entry in self.log.entries[:]:
+            copy.log.replay(entry)
+        return copy
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: object) -> Thread:
+        return self.copy()  # the entries are immutable
+
+    def stream_events(self, agent: Runner) -> Generator[StreamEvent, None, None]:
+        return agent.stream_events(self)
+
+    def astream_events(self, agent: Runner) -> AsyncGenerator[StreamEvent, None]:
+        return agent.astream_events(self)
+
+    # For whatever runs the thread
+
+    def engine(self, budget: Budget | None = None) -> Engine:
+        """The engine over the active branch. A run names its budget, for later views to use."""
+        self._last_budget = budget or self._last_budget
+        return Engine(self.log.history, self.options.policy, self.log.append)
+
+    def preview(self, budget: Budget | None = None) -> View:
+        """The view that a budget would give, with no decision logged."""
+        with self.log.lock:
+            scratch = History(self.log.path_entries())
+        return Engine(scratch, self.options.policy, scratch.apply).view(budget or self._budget())
+
+    @property
+    def _counter(self) -> TokenCalculator:
+        return calculator(self.options.model_view_encoder or DEFAULT_ENCODER)
+
+    def _budget(self) -> Budget:
+        options, last = self.options, self._last_budget
+        lead = tuple(filter(None, [self.log.history.system]))
+        if last:  # an agent's own prompt stays; the thread's may have been replaced since
+            own = last.lead and last.lead[0].id == AGENT_PROMPT_ID
+            return replace(last, lead=last.lead if own else lead, for_reply=False)
+        tokens = options.within(options.compression_max_tokens or DEFAULT_BUDGET)
+        return Budget(tokens, self._counter, lead=lead)
+
+    def _settled_history(self) -> History:
+        if self.options.tool_hide_rules and not self.log.active.children:
+            self.engine().hide()
+        return self.log.history
+
+    def _like(self, messages: Iterable[Message]) -> Thread:
+        thread = Thread(messages)
+        thread.options = self.options
+        return thread
+
+    def _paid_replies(self) -> list[AIMessage]:
+        entries = (e.reply if isinstance(e, Spent) else e for e in self.log.entries[:])
+        return [e for e in entries if isinstance(e, AIMessage) and e.usage.total_tokens]

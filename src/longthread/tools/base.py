@@ -1,0 +1,92 @@
+"""Tools, and how one call to a tool becomes a result."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from longthread.errors import ConfigError
+from longthread.messages import Json, ToolCall, ToolMessage
+from longthread.text import one_line
+
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+class ToolError(Exception):
+    """Raise it in a tool to give the model exactly these words as a failed result."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tool:
+    """Something a model can call.
+
+    Attributes:
+        parameters: A JSON schema of the arguments.
+        run: Takes the model's arguments. It may return text, or anything that converts to JSON.
+        timeout: Seconds; by default the agent's `tool_timeout`.
+        function: The function that the tool was made of. Calling the tool calls it.
+    """
+
+    name: str
+    description: str
+    parameters: Json
+    run: Callable[[Json], Awaitable[Any]]
+    timeout: float | None = None
+    function: Callable[..., Any] | None = None
+
+    def __post_init__(self) -> None:
+        if not _NAME.fullmatch(self.name):
+            raise ConfigError(
+                f"{self.name!r} cannot name a tool: use up to 64 letters, digits, _ and -, "
+                "with tool(function, name=...)"
+            )
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self.function is None:
+            raise TypeError(f"{self.name} is no local function: await its run(arguments)")
+        return self.function(*args, **kwargs)
+
+    async def answer(self, call: ToolCall, default_timeout: float | None) -> ToolMessage:
+        """Run a call. Whatever goes wrong becomes a result, so that the model can react."""
+        if call.malformed:
+            start = one_line(call.raw or "", 200)
+            return failure(
+                call, f"not run: the arguments are cut off or not a JSON object: {start}"
+            )
+        seconds = self.timeout or default_timeout
+        try:
+            async with asyncio.timeout(seconds) as deadline:
+                value = await self.run(call.args)
+            return ToolMessage(_as_content(value), call.id, name=call.name)
+        except ToolError as error:
+            return failure(call, str(error))
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise  # the run is being cancelled, as against something inside the tool
+            if deadline.expired():
+                return failure(
+                    call, f"timed out after {seconds:g} s; it may still have had effects"
+                )
+            return failure(call, f"{type(error).__name__}: {error}")
+
+
+def failure(call: ToolCall, reason: str) -> ToolMessage:
+    return ToolMessage(f"Error: {reason}", call.id, is_error=True, name=call.name)
+
+
+def _as_content(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if value is None:
+        return ""
+    from pydantic_core import to_json
+
+    try:
+        return to_json(value, fallback=str).decode()
+    except ValueError:  # the tool has done its work; do not report a failure
+        return repr(value)

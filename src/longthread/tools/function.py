@@ -1,0 +1,116 @@
+"""Makes a tool of a typed Python function."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any, TypedDict, Unpack, overload
+
+from longthread import runtime
+from longthread.errors import ConfigError
+from longthread.messages import Json
+from longthread.tools.base import Tool, ToolError
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+Function = Callable[..., Any]
+_Kind = inspect.Parameter
+_SUBSCHEMA_MAPS = ("properties", "$defs", "patternProperties")
+_LITERALS = ("default", "const", "enum", "examples")
+
+
+class ToolOptions(TypedDict, total=False):
+    name: str
+    description: str
+    timeout: float
+
+
+@overload
+def tool(function: Function, /, **options: Unpack[ToolOptions]) -> Tool: ...
+@overload
+def tool(**options: Unpack[ToolOptions]) -> Callable[[Function], Tool]: ...
+def tool(
+    function: Function | None = None, /, **options: Unpack[ToolOptions]
+) -> Tool | Callable[[Function], Tool]:
+    """Make a tool of a function, to set its options. An agent also takes plain functions.
+
+    The type hints give the schema and check the arguments; the docstring gives the descriptions.
+    """
+    if function is None:
+        return functools.partial(tool, **options)
+    import docstring_parser
+    from pydantic import PydanticUserError, ValidationError
+
+    source = function.func if isinstance(function, functools.partial) else function
+    name = options.get("name") or str(getattr(source, "__name__", type(source).__name__))
+    doc = docstring_parser.parse(inspect.getdoc(source) or "")
+    try:
+        parameters = _parameters(function)
+        model = _arguments_model(parameters, {p.arg_name: p.description for p in doc.params})
+        schema = without_titles(model.model_json_schema())
+    except (PydanticUserError, NameError, ValueError) as error:
+        reason = str(error).splitlines()[0]
+        raise ConfigError(f"the parameters of {name} have no JSON schema: {reason}") from None
+    is_async = inspect.iscoroutinefunction(function)
+
+    async def run(arguments: Json) -> Any:
+        try:
+            checked = model.model_validate(arguments)
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            raise ToolError(f"not run: bad arguments. {'; '.join(faults)}") from None
+        values = list(zip(parameters, checked.__dict__.values(), strict=True))
+        args = [value for p, value in values if p.kind is _Kind.POSITIONAL_ONLY]
+        kwargs = {p.name: value for p, value in values if p.kind is not _Kind.POSITIONAL_ONLY}
+        call = functools.partial(function, *args, **kwargs)
+        result = call() if is_async else await runtime.in_thread(call)
+        return await result if inspect.isawaitable(result) else result
+
+    made = Tool(name, (doc.description or "").strip(), schema, run, function=function)
+    return dataclasses.replace(made, **options)
+
+
+def _parameters(function: Function) -> list[inspect.Parameter]:
+    """Those that the model fills in: not `*args`, `**kwargs`, or what a partial has bound."""
+    bound = function.keywords if isinstance(function, functools.partial) else {}
+    return [
+        parameter
+        for parameter in inspect.signature(function, eval_str=True).parameters.values()
+        if parameter.kind not in (_Kind.VAR_POSITIONAL, _Kind.VAR_KEYWORD)
+        and parameter.name not in bound
+    ]
+
+
+def _arguments_model(
+    parameters: list[inspect.Parameter], descriptions: dict[str, str | None]
+) -> type[BaseModel]:
+    from pydantic import ConfigDict, Field, create_model
+
+    fields: dict[str, Any] = {}
+    for index, parameter in enumerate(parameters):
+        hint = Any if parameter.annotation is _Kind.empty else parameter.annotation
+        described: Json = (
+            {"description": text} if (text := descriptions.get(parameter.name)) else {}
+        )
+        default = ... if parameter.default is _Kind.empty else parameter.default
+        # Aliases, because a parameter may be called `json`, `schema` or `_x` and a field may not.
+        fields[f"p{index}"] = Annotated[hint, Field(alias=parameter.name, **described)], default
+    return create_model("Arguments", __config__=ConfigDict(extra="forbid"), **fields)
+
+
+def without_titles(schema: Any) -> Any:
+    """Pydantic's titles repeat the names, and would be paid for in every request."""
+    if isinstance(schema, list):
+        return list(map(without_titles, schema))
+    if not isinstance(schema, dict):
+        return schema
+    return {
+        key: {name: without_titles(sub) for name, sub in value.items()}
+        if key in _SUBSCHEMA_MAPS
+        else (value if key in _LITERALS else without_titles(value))
+        for key, value in schema.items()
+        if key != "title"
+    }
