@@ -1,0 +1,42 @@
+"""The whole library against SmolLM2-360M, which is downloaded on the first run."""
+
+from longthread import Agent, CompressedMessage, HumanMessage, Thread
+
+MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
+
+
+def test_it_streams_and_calls_a_tool():
+    cities = []
+
+    def get_weather(city: str) -> str:
+        """Get the current weather in a city."""
+        cities.append(city)
+        return "18 C, rain"
+
+    agent = Agent(MODEL, tools=[get_weather], temperature=0, max_tokens=60, max_steps=4)
+    thread = HumanMessage("What is the weather in Paris?") | Thread()
+
+    words = [event.text for event in agent.stream_events(thread) if event.kind == "assistant"]
+
+    assert cities == ["Paris"]
+    assert len(words) > 2
+    assert "18" in "".join(words)
+    assert thread.usage.cached_tokens > 0
+    assert thread.cost == 0
+
+
+def test_it_outlives_its_own_window():
+    window = 1_024
+    agent = Agent(MODEL, context_window=window, temperature=0, max_tokens=24, max_steps=6)
+    thread = HumanMessage("My name is Ada. I will read you my diary.") | Thread()
+    for day in range(1, 13):
+        entry = f"On day {day} I walked {day * 37} steps, and then I rested by the old mill. " * 7
+        assert (HumanMessage(entry + "Say OK.") | thread | agent).content
+
+    assert thread.token_count() > 1.5 * window
+    assert (
+        max(getattr(m, "usage", None).input_tokens for m in thread if m.role == "assistant")
+        < window
+    )
+    assert any(isinstance(message, CompressedMessage) for message in thread.messages_for_model())
+    assert "Ada" in (HumanMessage("What is my name?") | thread | agent).content

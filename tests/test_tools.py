@@ -1,0 +1,166 @@
+import asyncio
+import dataclasses
+import datetime
+import enum
+import functools
+import sys
+import time
+from typing import Annotated, Literal
+
+import pytest
+from pydantic import BaseModel, Field
+
+from longthread import (
+    Agent,
+    ConfigError,
+    ScriptedModel,
+    ToolCall,
+    ToolError,
+    combine_tools,
+    run_tool_call,
+    tool,
+)
+
+
+class Unit(enum.Enum):
+    KM = "km"
+
+
+class Place(BaseModel):
+    title: str
+
+
+def route(
+    to: Place, day: datetime.date, /, unit: Unit = Unit.KM, *, json: Annotated[int, Field(gt=0)] = 1
+) -> dict:
+    """Plan a route.
+
+    Args:
+        day: When to leave.
+    """
+    return {"to": to, "day": day, "unit": unit, "json": json}
+
+
+def result(function, arguments):
+    call = ToolCall.parse(tool(function).name, arguments, "1")
+    return asyncio.run(run_tool_call(call, [function]))
+
+
+def test_the_schema_comes_from_hints_and_docstring():
+    made = tool(route)
+    properties = made.parameters["properties"]
+    assert (made.name, made.description) == ("route", "Plan a route.")
+    assert made.parameters["required"] == ["to", "day"]
+    assert properties["day"] == {
+        "type": "string",
+        "format": "date",
+        "description": "When to leave.",
+    }
+    assert properties["json"] == {"type": "integer", "exclusiveMinimum": 0, "default": 1}
+    assert made.parameters["$defs"]["Place"]["properties"] == {"title": {"type": "string"}}
+
+
+def test_arguments_arrive_as_their_types_and_objects_leave_as_json():
+    content = result(route, '{"to": {"title": "北京"}, "day": "2027-01-02", "json": "2"}').content
+    assert content == '{"to":{"title":"北京"},"day":"2027-01-02","unit":"km","json":2}'
+
+
+def test_methods_partials_and_callable_objects_are_tools():
+    @dataclasses.dataclass
+    class Greeter:
+        word: str
+
+        async def __call__(self, name: str):
+            return f"{self.word} {name}"
+
+        def shout(self, name: str, secret: str):
+            return name.upper() + secret
+
+    greeter = Greeter("hi")
+    bound = functools.partial(greeter.shout, secret="!")
+    assert result(greeter, '{"name": "x"}').content == "hi x"
+    assert result(bound, '{"name": "x"}').content == "X!"
+    assert list(tool(bound).parameters["properties"]) == ["name"]
+
+
+def fail(how: Literal["raise", "exit", "own", "timeout", "stop", "cancel"]):
+    raise {
+        "raise": KeyError("k"),
+        "exit": SystemExit(2),
+        "own": ToolError("try later"),
+        "timeout": TimeoutError("its own"),
+        "stop": StopIteration(),
+        "cancel": asyncio.CancelledError(),
+    }[how]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ('{"how": "raise"}', "KeyError: 'k'"),
+        ('{"how": "exit"}', "SystemExit: 2"),
+        ('{"how": "own"}', "Error: try later"),
+        ('{"how": "timeout"}', "TimeoutError: its own"),
+        ('{"how": "stop"}', "StopIteration"),
+        ('{"how": "cancel"}', "CancelledError"),
+        ('{"how": "other"}', "how: Input should be 'raise'"),
+        ("", "how: Field required"),
+        ('{"how": "raise", "also": 1}', "also: Extra inputs"),
+        ('{"how": "rai', "cut off"),
+        ("[1]", "not a JSON object"),
+    ],
+)
+def test_failures_become_results(arguments, words):
+    message = result(fail, arguments)
+    assert message.is_error
+    assert words in message.content
+
+
+def test_slow_and_unknown_tools_become_results():
+    @tool(timeout=0.01, name="nap")
+    def sleep():
+        time.sleep(30)
+
+    async def hang():
+        await asyncio.sleep(30)
+
+    model = ScriptedModel([[ToolCall("nap"), ToolCall("hang"), ToolCall("nope")], "Sorry."])
+    Agent(model, tools=[sleep, [hang]], tool_timeout=0.02).invoke("Go.")
+
+    nap, hung, unknown = (m.content for m in model.requests[1].messages[2:])
+    assert "timed out after 0.01 s" in nap
+    assert "timed out after 0.02 s" in hung
+    assert "hang, nap, recall" in unknown
+
+
+def test_tools_are_sorted_and_a_recall_of_your_own_is_respected():
+    def recall():
+        return "mine"
+
+    model = ScriptedModel([ToolCall("recall"), "ok"])
+    Agent(model, tools=[route, recall, fail, route]).invoke("Go.")
+    assert [t.name for t in model.requests[0].tools] == [
+        "fail",
+        "recall",
+        "route",
+        "recall_message",
+    ]
+    assert model.requests[1].messages[-1].content == "mine"
+
+
+def opaque(stream: type(sys.stdout)):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("tools", "words"),
+    [
+        ([lambda: 1], "cannot name a tool"),
+        ([route, tool(fail, name="route")], "two tools"),
+        (["route"], "not str"),
+        ([opaque], "opaque have no JSON schema"),
+    ],
+)
+async def test_what_cannot_be_a_tool_is_named(tools, words):
+    with pytest.raises(ConfigError, match=words):
+        await combine_tools(tools)
