@@ -1,0 +1,68 @@
+"""Removes what a conversation says more than once. The newest copy stays, as it is in force."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from itertools import groupby
+
+from longthread.context.compress.categories import Category
+from longthread.context.compress.draft import Draft, is_fixed
+from longthread.context.duplicates import near_duplicates
+from longthread.context.turn import Turn
+from longthread.messages import Message
+
+_LEAST_TOKENS = 10  # a shorter message, such as "yes, do that", means something new each time
+
+
+def drop_duplicates(draft: Draft) -> None:
+    alike: dict[tuple[str, str | None, Category], list[Turn]] = defaultdict(list)
+    for turn in reversed(draft.turns):
+        lead = turn.lead
+        if not turn.call_ids and not lead.media and draft.size(turn) >= _LEAST_TOKENS:
+            alike[lead.role, lead.name, draft.categories[lead.id]].append(turn)
+    for (_, _, category), turns in alike.items():
+        # One word can reverse a rule, however long the message around it.
+        is_rule = category in (Category.PREFERENCE, Category.DECISION)
+        texts = [turn.lead.content for turn in turns]
+        for index, _ in near_duplicates(texts, 1 if is_rule else draft.settings.dedup_threshold):
+            if not draft.is_required(turns[index]):
+                draft.drop(turns[index], "duplicate")
+
+
+def merge_results(draft: Draft) -> None:
+    _join_orphans(draft)
+    _count_repeats(draft)
+
+
+def _join_orphans(draft: Draft) -> None:
+    """Results that came without calls need one made up for each; a run of them can share one."""
+
+    def kind(turn: Turn) -> tuple[str | None, Category] | None:
+        first = turn.messages[0]
+        if first.role != "tool" or first.media or first.pinned:
+            return None
+        return first.name, draft.categories[first.id]
+
+    for key, run in groupby(list(draft.turns), kind):
+        results = [turn.messages[0] for turn in run]
+        if key and len(results) > 1:
+            _merge(draft, results, "\n".join(result.content for result in results))
+
+
+def _count_repeats(draft: Draft) -> None:
+    same: dict[tuple[str, str, str, bool], list[Message]] = defaultdict(list)
+    for turn in draft.turns:
+        for call, result in () if is_fixed(turn) else turn.steps:
+            if result and not result.media:
+                text = draft.form(result).content
+                same[call.name, call.arguments, text, result.is_error].append(result)
+    for (_, _, text, _), results in same.items():
+        if len(results) > 1:
+            _merge(draft, results, f"{text} [×{len(results)}]")
+
+
+def _merge(draft: Draft, results: list[Message], text: str) -> None:
+    *earlier, newest = results
+    for result in earlier:
+        draft.drop_result(result, "merged")
+    draft.show(newest, newest.with_text(text))
