@@ -1,4 +1,4 @@
-"""A strict Chat Completions server on loopback, which refuses what real providers refuse."""
+"""A strict server of the three APIs on loopback, which refuses what real providers refuse."""
 
 import json
 import threading
@@ -6,6 +6,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import native
 from checks import count, fault_in
 
 
@@ -67,12 +68,18 @@ class Server(ThreadingHTTPServer):
     def handle_error(self, request, client_address):
         """Clients hang up on purpose."""
 
-    def answer(self, request):
+    def answer(self, request, api):
         self.requests.append(request)
-        if fault := fault_in(request["messages"]):
-            self.refusals.append(fault)
-            return error(400, fault, type="invalid_request_error")
-        size = count(request["messages"], request.get("tools"))
+        try:
+            if api in native.APIS and (fault := native.type_fault(api, request)):
+                raise ValueError(fault)
+            messages = native.APIS[api][0](request) if api in native.APIS else request["messages"]
+            if fault := fault_in(messages):
+                raise ValueError(fault)
+        except ValueError as fault:
+            self.refusals.append(str(fault))
+            return error(400, str(fault), type="invalid_request_error")
+        size = count(messages, request.get("tools"))
         if self.window and size > self.window:
             self.refusals.append("overflow")
             text = f"This model's maximum context length is {self.window} tokens."
@@ -80,9 +87,9 @@ class Server(ThreadingHTTPServer):
         step = self.script.popleft() if self.script else self.respond(request)
         if isinstance(step, Raw):
             return step
-        return self.render(Reply(step) if isinstance(step, str) else step, request, size)
+        return self.render(Reply(step) if isinstance(step, str) else step, request, size, api)
 
-    def render(self, reply, request, size):
+    def render(self, reply, request, size, api):
         calls = [
             {
                 "index": index,
@@ -95,10 +102,19 @@ class Server(ThreadingHTTPServer):
             }
             for index, (name, args) in enumerate(reply.calls)
         ]
+        if api in native.APIS:
+            body, events = native.APIS[api][1](reply, calls, request, size)
+            named = "".join(f"event: {event['type']}\n{sse(event)}" for event in events)
+            streamed = Raw(named, content_type="text/event-stream")
+            return streamed if request.get("stream") else Raw(json.dumps(body))
         finish = reply.finish or ("tool_calls" if calls else "stop")
         usage = reply.usage or {"prompt_tokens": size, "completion_tokens": 5}
         if not request.get("stream"):
-            message = {"role": "assistant", "content": reply.text, "reasoning_content": reply.thinking}
+            message = {
+                "role": "assistant",
+                "content": reply.text,
+                "reasoning_content": reply.thinking,
+            }
             choice = {"message": {**message, "tool_calls": calls}, "finish_reason": finish}
             return Raw(json.dumps({"choices": [choice], "usage": usage}))
         return stream(
@@ -118,7 +134,7 @@ class Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers["content-length"]))
         self.server.headers.append(self.headers)
         self.server.paths.append(self.path)
-        raw = self.server.answer(json.loads(body.decode()))
+        raw = self.server.answer(json.loads(body.decode()), self.path.rpartition("/")[2])
         self.send_response(raw.status)
         headers = {"content-type": raw.content_type, "transfer-encoding": "chunked", **raw.headers}
         for name, value in headers.items():

@@ -1,11 +1,16 @@
 """The whole library against SmolLM2-360M, which is downloaded on the first run."""
 
-from longthread import Agent, CompressedMessage, HumanMessage, Thread
+import pytest
+from pydantic import BaseModel
+
+from longthread import Agent, CompressedMessage, HumanMessage, Parser, Thread
 
 MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
+APIS = ["chat", "responses", "messages"]
 
 
-def test_it_streams_and_calls_a_tool():
+@pytest.mark.parametrize("api", APIS)
+def test_it_streams_and_calls_a_tool(api):
     cities = []
 
     def get_weather(city: str) -> str:
@@ -13,7 +18,7 @@ def test_it_streams_and_calls_a_tool():
         cities.append(city)
         return "18 C, rain"
 
-    agent = Agent(MODEL, tools=[get_weather], temperature=0, max_tokens=60, max_steps=4)
+    agent = Agent(MODEL, api=api, tools=[get_weather], temperature=0, max_tokens=60, max_steps=4)
     thread = HumanMessage("What is the weather in Paris?") | Thread()
 
     words = [event.text for event in agent.stream_events(thread) if event.kind == "assistant"]
@@ -23,6 +28,16 @@ def test_it_streams_and_calls_a_tool():
     assert "18" in "".join(words)
     assert thread.usage.cached_tokens > 0
     assert thread.cost == 0
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_it_fills_in_a_schema(api):
+    class Person(BaseModel):
+        name: str
+        age: int
+
+    parser = Parser(MODEL, api=api, schema=Person, temperature=0, max_tokens=60)
+    assert parser.parse("Alice is 30 years old.") == Person(name="Alice", age=30)
 
 
 def test_it_outlives_its_own_window():

@@ -1,6 +1,7 @@
 # The public names, each loaded from its module when it is first used.
 
 from .agent import Agent
+from .agent.parser import Parser
 from .context.compress import Category, CompressedResult, Removal, acompress, compress
 from .context.digest import DigestStrategy
 from .context.hiding import (
@@ -27,10 +28,12 @@ from .errors import (
     ContextOverflowError,
     ContextWarning,
     LongthreadError,
+    MCPError,
     MessageError,
     ModelConnectionError,
     ModelError,
     ModelTimeoutError,
+    ParseError,
     QuotaError,
     RateLimitError,
     ServerError,
@@ -69,6 +72,7 @@ from .thread.hidden import (
 )
 from .tokens import EncoderType
 from .tools import Tool, ToolError, combine_tools, run_tool_call, tool
+from .tools.mcp import MCPClient, MCPPromptInfo, MCPResourceInfo
 
 __all__ = [
     "AIMessage",
@@ -94,6 +98,10 @@ __all__ = [
     "HybridStrategy",
     "ImportanceStrategy",
     "LongthreadError",
+    "MCPClient",
+    "MCPError",
+    "MCPPromptInfo",
+    "MCPResourceInfo",
     "MemoryBlock",
     "Message",
     "MessageError",
@@ -102,6 +110,8 @@ __all__ = [
     "ModelError",
     "ModelTimeoutError",
     "OverflowPolicy",
+    "ParseError",
+    "Parser",
     "Provider",
     "QuotaError",
     "RateLimitError",

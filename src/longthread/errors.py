@@ -40,6 +40,18 @@ class StepLimitError(LongthreadError):
     """A run reached `max_steps`. Running the same thread again carries on."""
 
 
+class ParseError(LongthreadError):
+    """No answer matched the schema.
+
+    Attributes:
+        raw: The model's last answer.
+    """
+
+    def __init__(self, message: str, raw: str = "") -> None:
+        super().__init__(message)
+        self.raw = raw
+
+
 class ModelError(LongthreadError):
     """A model call failed.
 
@@ -98,6 +110,10 @@ class ModelConnectionError(ModelError):
 
 class ModelTimeoutError(ModelConnectionError):
     """The server sent nothing for too long."""
+
+
+class MCPError(LongthreadError):
+    """An MCP server could not be reached, or a request to it failed."""
 
 
 class ContextWarning(UserWarning):

@@ -38,7 +38,7 @@ from longthread.messages import (
     ToolResultEvent,
     new_call_id,
 )
-from longthread.models import Model, Request
+from longthread.models import Model
 from longthread.thread import Thread
 from longthread.tools import answer
 
@@ -71,6 +71,7 @@ class Run:
     async def events(self) -> AsyncGenerator[StreamEvent, None]:
         try:
             await self.model.prepare()
+            await self.toolset.prepare()
             for step in itertools.count():
                 if calls := self.thread.pending_calls:
                     async with aclosing(self._use_tools(calls)) as events:
@@ -103,7 +104,7 @@ class Run:
             text: list[str] = []
             shown = False
             try:
-                request = Request(view.messages, offer.specs, self.stream)
+                request = offer.request(view.messages, self.stream)
                 async with aclosing(self.model.generate(request)) as parts:
                     async for part in parts:
                         if isinstance(part, AIMessage):

@@ -167,7 +167,7 @@ def _stub(message: Message) -> Message:
 def _with_calls(reply: AIMessage, text: str, calls: tuple[ToolCall, ...]) -> AIMessage:
     extra = {key: value for key, value in reply.extra.items() if value != reply.reasoning}
     return replace(
-        reply, content=text, parts=(), tool_calls=calls, reasoning="", signed=(), extra=extra
+        reply, content=text, parts=(), tool_calls=calls, reasoning="", signed=(), items=(), extra=extra
     )
 
 

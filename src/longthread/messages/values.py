@@ -249,7 +249,8 @@ class AIMessage(Message, frozen=True, kw_only=True):
         signed: Thinking blocks that are valid only after the exact prefix they were made with.
         prefix: A fingerprint of that prefix.
         order: How signed blocks ("s"), parts ("p") and calls ("c") were interleaved.
-        finish_reason: The provider's word, such as "stop" or "length"; or "cancelled".
+        items: The reply as the Responses API gave it, with its encrypted reasoning.
+        finish_reason: "stop", "tool_calls", "length", "cancelled", or the provider's own word.
         billed: The price in US dollars, where it is known without looking it up.
     """
 
@@ -260,10 +261,12 @@ class AIMessage(Message, frozen=True, kw_only=True):
     signed: tuple[Json, ...] = ()
     prefix: int | None = None
     order: str = ""
+    items: tuple[Json, ...] = ()
     finish_reason: str | None = None
     usage: Usage = Usage()
     provider: str = ""
     model: str = ""
+    api: str = ""
     created: float = 0.0
     billed: float | None = None
 

@@ -18,18 +18,29 @@ class ToolSpec(Struct, frozen=True):
     parameters: Json
 
 
+class OutputFormat(Struct, frozen=True):
+    """The reply's text must be JSON: of this schema, or if there is none, any object."""
+
+    name: str
+    schema: Json | None = None
+    strict: bool = False
+
+
 class Request(Struct, frozen=True):
     """
     Attributes:
         messages: A valid conversation that opens and ends with the user or a tool.
         stream: Someone is waiting for the chunks.
         allow_calls: False keeps the tools in the prompt, for the cache's sake, but forbids calls.
+        require_call: The reply must be a call.
     """
 
     messages: Sequence[Message]
     tools: Sequence[ToolSpec] = ()
     stream: bool = False
     allow_calls: bool = True
+    require_call: bool = False
+    output: OutputFormat | None = None
 
 
 class Model(ABC):
@@ -47,6 +58,7 @@ class Model(ABC):
     window: int | None = None
     max_tokens: int | None = None
     takes_tools: bool = True
+    self_hosted: bool = False
 
     async def prepare(self) -> None:  # noqa: B027
         """Do whatever must be done before `window` is right."""

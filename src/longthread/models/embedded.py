@@ -17,7 +17,7 @@ from longthread.models.settings import ModelSettings
 
 
 class EmbeddedModel(Model):
-    provider = "local"
+    provider, self_hosted = "local", True
 
     def __init__(self, name: str, settings: ModelSettings) -> None:
         if needless := settings.keys() & {"api_key", "provider"}:

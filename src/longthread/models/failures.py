@@ -33,6 +33,7 @@ _BY_CODE: dict[str, type[ModelError]] = {
     "rate_limit_exceeded": RateLimitError,
     "rate_limit_error": RateLimitError,
     "overloaded_error": ServerError,
+    "billing_error": QuotaError,
 }
 _BY_STATUS: dict[int, type[ModelError]] = {
     401: AuthenticationError,
@@ -46,7 +47,7 @@ _BY_STATUS: dict[int, type[ModelError]] = {
 _OVERFLOW = re.compile(
     r"maximum (context|prompt) length|prompt (is )?too long|exceeds? (the )?(available )?context"
     r"|exceeds the maximum number of tokens|too large for model|greater than the context length"
-    r"|reduce the length of the messages",
+    r"|reduce the length of the messages|exceed context limit",
     re.IGNORECASE,
 )
 _WINDOW = re.compile(

@@ -9,6 +9,8 @@ from longthread import config
 from longthread.errors import ConfigError
 from longthread.messages import Json
 
+ApiName = Literal["chat", "responses", "messages"]
+
 
 @dataclass(frozen=True)
 class Provider:
@@ -29,6 +31,7 @@ class Provider:
 
     name: str = ""
     base_url: str = ""
+    api: ApiName = "chat"
     self_hosted: bool = False
     max_tokens_field: str = "max_tokens"
     reasoning: Literal["effort", "object", "thinking", "template"] = "effort"
@@ -47,6 +50,7 @@ PROVIDERS = {
     provider.name: provider
     for provider in (
         Provider("openai", "https://api.openai.com/v1", max_tokens_field="max_completion_tokens"),
+        Provider("anthropic", "https://api.anthropic.com/v1", api="messages"),
         Provider("openrouter", "https://openrouter.ai/api/v1", reasoning="object"),
         Provider(
             "deepseek",

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
-import itertools
-import random
+import re
 import time
 from collections.abc import AsyncGenerator
 
+from msgspec.structs import replace
+
 from longthread.errors import ModelConnectionError, ModelError
-from longthread.messages import AIMessage, AIMessageChunk, Json
-from longthread.messages.chat_reply import ReplyError
+from longthread.messages import AIMessage, AIMessageChunk, Json, Usage, anthropic
+from longthread.messages.replies import ReplyError
+from longthread.models.apis import APIS
 from longthread.models.base import Model, Request
-from longthread.models.chat import ChatApi
 from longthread.models.failures import classify, explain
 from longthread.models.http import Poster
 from longthread.models.providers import Endpoint
+from longthread.models.retries import wait_to_retry
 from longthread.models.settings import ModelSettings
 
-_FIRST_WAIT, _LONGEST_BACKOFF, _LONGEST_WAIT = 0.5, 8, 120
+_MOST_PAUSES = 20
 
 
 class RemoteModel(Model):
@@ -28,45 +29,60 @@ class RemoteModel(Model):
         self.window, self.max_tokens = settings.get("context_window"), settings.get("max_tokens")
         self._max_retries = settings.get("max_retries", 2)
         self._key = (endpoint.api_key or "").strip()
-        self._origin: Json = {"provider": self.provider, "model": self.name}
-        if endpoint.provider.self_hosted:
+        api = settings.get("api", endpoint.provider.api)
+        self._origin: Json = {"provider": self.provider, "model": self.name, "api": api}
+        self.self_hosted = endpoint.provider.self_hosted
+        if self.self_hosted:
             self._origin["billed"] = 0.0
-        self._api = ChatApi(endpoint.provider, endpoint.model, settings)
+        self._api = APIS[api](endpoint.provider, endpoint.model, settings)
         headers = {**self._api.headers(self._key), **settings.get("headers", {})}
         timeout = settings.get("timeout", 600)
-        self._poster = Poster(endpoint.base_url, self._api.path, headers, timeout)
+        base_url = endpoint.base_url
+        if api == "messages" and not re.search(r"/v\d+(/messages)?/?$", base_url):
+            base_url = base_url.rstrip("/") + "/v1"  # Anthropic's SDK takes the address without it
+        self._poster = Poster(base_url, self._api.path, headers, timeout)
 
     async def generate(self, request: Request) -> AsyncGenerator[AIMessageChunk | AIMessage, None]:
-        body = self._api.encode(request)
-        for attempt in itertools.count():
-            reply, shown = self._api.reply_builder(), False
+        body, shown, failures = self._api.encode(request), False, 0
+        paused: list[AIMessage] = []
+        while True:
+            builder = self._api.reply_builder()
             try:
                 async with contextlib.aclosing(self._poster.post(body)) as reads:
                     async for events in reads:
                         for data in events:
-                            if (chunk := reply.add(data)) and request.stream:
+                            if (chunk := builder.add(data)) and request.stream:
                                 shown = True
                                 yield chunk
-                if reply.finish_reason is None:
+                if builder.finish_reason is None:
                     raise ModelConnectionError("the reply broke off before its end")
-                break
             except ReplyError as failure:
                 error = classify(failure.body, None, {})
             except ModelError as failure:
                 error = failure
-            wait = (
-                error.retry_after
-                if error.retry_after and error.retry_after > 0
-                else _backoff(attempt)
-            )
+            else:
+                if (chunk := builder.flush()) and request.stream:
+                    yield chunk
+                reply = builder.build(created=time.time(), **self._origin)
+                if reply.finish_reason != "pause_turn" or len(paused) == _MOST_PAUSES:
+                    yield _joined([*paused, reply]) if paused else reply
+                    return
+                paused.append(reply)  # the provider's own tools are at work, and it wants this back
+                body = self._api.encode(
+                    replace(request, messages=[*request.messages, _joined(paused)])
+                )
+                continue
             # Once text has been shown, a retry would show it twice.
-            if shown or not error.retryable or attempt >= self._max_retries or wait > _LONGEST_WAIT:
+            if shown or not await wait_to_retry(error, failures, self._max_retries):
                 raise explain(error, "/".join(filter(None, (self.provider, self.name))), self._key)
-            await asyncio.sleep(wait)
-        if (chunk := reply.flush()) and request.stream:
-            yield chunk
-        yield reply.build(created=time.time(), **self._origin)
+            failures += 1
 
 
-def _backoff(attempt: int) -> float:
-    return min(_FIRST_WAIT * 2.0**attempt, _LONGEST_BACKOFF) * random.uniform(0.75, 1)
+def _joined(pieces: list[AIMessage]) -> AIMessage:
+    whole = anthropic.reply_from(block for piece in pieces for block in anthropic.blocks_of(piece))
+    return replace(
+        pieces[-1],
+        content="".join(piece.content for piece in pieces),
+        usage=sum((piece.usage for piece in pieces), Usage()),
+        **{name: getattr(whole, name) for name in ("parts", "signed", "reasoning", "order")},
+    )

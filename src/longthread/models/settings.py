@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TypedDict, cast
+from typing import TypedDict, cast, get_args
 
 from longthread.errors import ConfigError
 from longthread.messages import Json
-from longthread.models.providers import Provider
+from longthread.models.providers import ApiName, Provider
 
 
 class ModelSettings(TypedDict, total=False):
     """
     Attributes:
         provider: Whose habits the server has, where the model string does not say.
+        api: The wire API; by default the provider's.
         reasoning: True or False, an effort such as "high", or the provider's own object.
         max_tokens: The most that a reply may hold; the budget leaves room for it.
         context_window: The model's window, where it is not listed or your server's is smaller.
@@ -24,6 +25,7 @@ class ModelSettings(TypedDict, total=False):
     """
 
     provider: str | Provider
+    api: ApiName
     base_url: str
     api_key: str
     reasoning: bool | str | Json
@@ -46,4 +48,6 @@ def checked(settings: ModelSettings) -> ModelSettings:
     for name in given.keys() & {"max_tokens", "context_window", "timeout"}:
         if not isinstance(given[name], int | float) or given[name] <= 0:
             raise ConfigError(f"{name} must be a number above zero, not {given[name]!r}")
+    if given.get("api", "chat") not in get_args(ApiName):
+        raise ConfigError(f"api must be one of {get_args(ApiName)}, not {given['api']!r}")
     return cast(ModelSettings, given)

@@ -9,7 +9,7 @@ from itertools import islice
 
 from msgspec import Struct
 
-from longthread.context.entries import Compacted, Entry, Instructed, Removed
+from longthread.context.entries import Compacted, Entry, Instructed, Removed, Spent
 from longthread.context.history import History
 from longthread.messages import CompressedMessage, Message, new_id
 
@@ -79,7 +79,7 @@ class Log:
 
     def append(self, entry: LogEntry) -> None:
         """Add an entry to the active branch. A compaction, or a node with children, forks it."""
-        grows = not isinstance(entry, Forked | Switched)
+        grows = not isinstance(entry, Forked | Switched | Spent)
         with self.lock:
             if grows and (isinstance(entry, Compacted) or self.active.children):
                 self.replay(Forked(new_id(), self.active.id, len(self.active.entries)))

@@ -14,7 +14,7 @@ from longthread.messages import Json
 from longthread.tools.base import Tool, ToolError
 
 if TYPE_CHECKING:
-    from pydantic import BaseModel
+    from pydantic import BaseModel, ValidationError
 
 Function = Callable[..., Any]
 _Kind = inspect.Parameter
@@ -60,8 +60,7 @@ def tool(
         try:
             checked = model.model_validate(arguments)
         except ValidationError as error:
-            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-            raise ToolError(f"not run: bad arguments. {'; '.join(faults)}") from None
+            raise ToolError(f"not run: bad arguments. {faults_of(error)}") from None
         values = list(zip(parameters, checked.__dict__.values(), strict=True))
         args = [value for p, value in values if p.kind is _Kind.POSITIONAL_ONLY]
         kwargs = {p.name: value for p, value in values if p.kind is not _Kind.POSITIONAL_ONLY}
@@ -99,6 +98,12 @@ def _arguments_model(
         # Aliases, because a parameter may be called `json`, `schema` or `_x` and a field may not.
         fields[f"p{index}"] = Annotated[hint, Field(alias=parameter.name, **described)], default
     return create_model("Arguments", __config__=ConfigDict(extra="forbid"), **fields)
+
+
+def faults_of(error: ValidationError) -> str:
+    """What is wrong, in words for the model that wrote it."""
+    faults = error.errors()[:20]
+    return "; ".join(f"{'.'.join(map(str, f['loc']))}: {f['msg']}".lstrip(": ") for f in faults)
 
 
 def without_titles(schema: Any) -> Any:

@@ -11,7 +11,7 @@ from longthread.context.turn import Turn
 
 # Shares of the room that the pinned messages and the newest turn leave.
 _TAIL, _LARGEST_TAIL = 0.03, 0.5
-_NEW_DIGEST, _ALL_DIGESTS, _LEAST_ADDITION = 0.55, 0.9, 0.12
+_NEW_DIGEST, _ALL_DIGESTS, _LEAST_ADDITION = 0.55, 0.8, 0.12
 _ADDITION = 0.5  # of the turns that an addition stands for
 _TAIL_TOKENS, _USEFUL_TOKENS = 8_000, 160
 

@@ -1,15 +1,15 @@
-"""Assembles a Chat Completions reply, from a stream of chunks or from one whole body."""
+"""A reply of Chat Completions."""
 
 from __future__ import annotations
 
-import json
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from longthread.messages.chat import is_prefix_bound
-from longthread.messages.think_tags import ThinkTags
+from longthread.messages.replies.base import ReplyBuilder, ReplyError, parse_leniently
+from longthread.messages.replies.think_tags import ThinkTags
 from longthread.messages.values import (
     AIMessage,
     AIMessageChunk,
@@ -70,28 +70,6 @@ class _Body(Struct):
 _decode = msgspec.json.Decoder(_Body).decode
 
 
-class ReplyError(Exception):
-    """The server reported a failure inside a successful response."""
-
-    def __init__(self, body: Any) -> None:
-        self.body = body
-
-
-def _parse_leniently(data: bytes) -> _Body:
-    """msgspec refuses half a surrogate pair, which servers do stream."""
-    text = data.decode(errors="replace").strip()
-    if text in ("", "[DONE]"):
-        return _Body()
-    try:
-        return msgspec.convert(json.loads(text), _Body)
-    except (ValueError, RecursionError):
-        wrong = {
-            "type": "invalid_request_error",
-            "message": f"not a chat reply; is the URL right? {text}",
-        }
-        raise ReplyError(text if '"error"' in text else wrong) from None
-
-
 class _OpenCall:
     def __init__(self, id: str) -> None:
         self.id = id
@@ -100,9 +78,8 @@ class _OpenCall:
         self.extra: Json = {}
 
 
-class ReplyBuilder:
+class ChatReply(ReplyBuilder):
     def __init__(self, *, starts_in_thinking: bool) -> None:
-        self.finish_reason: str | None = None
         self._tags = ThinkTags(starts_in_thinking)
         self._text: list[str] = []
         self._thinking: list[str] = []
@@ -114,11 +91,10 @@ class ReplyBuilder:
         self._usage: Json = {}
 
     def add(self, data: bytes) -> AIMessageChunk | None:
-        """Take in a chunk, and return the text and thinking that it adds."""
         try:
             body = _decode(data)
         except ValueError:
-            body = _parse_leniently(data)
+            body = parse_leniently(data, _Body)
         if failure := body.failure:
             raise ReplyError(failure)
         if body.usage:

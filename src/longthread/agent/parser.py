@@ -1,0 +1,209 @@
+"""Structured output: a conversation in, a validated value out."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, TypeVar, Unpack, get_args, overload
+
+from msgspec.structs import replace
+from pydantic import PydanticUserError, TypeAdapter, ValidationError, create_model
+
+from longthread import runtime
+from longthread.agent.agent import Conversation, as_thread
+from longthread.agent.run import Run
+from longthread.agent.schemas import enforceable, is_strict
+from longthread.agent.sizing import Sizing
+from longthread.agent.toolset import Offer, Toolset
+from longthread.context.budget import Budget
+from longthread.context.entries import Spent
+from longthread.context.view import View
+from longthread.errors import BadRequestError, ConfigError, ContextOverflowError, ParseError
+from longthread.messages import (
+    AIMessage,
+    HumanMessage,
+    Json,
+    SystemMessage,
+    ToolCall,
+    ToolMessage,
+    to_json,
+)
+from longthread.models import Model, ModelSettings, ToolSpec, open_model
+from longthread.models.base import OutputFormat
+from longthread.text import one_line
+from longthread.tools.function import faults_of, without_titles
+
+T = TypeVar("T")
+U = TypeVar("U")
+Method = Literal["function_calling", "json_schema", "json_mode"]
+
+_FENCED = re.compile(r"```(?:json)?\s*\n(.*)\n\s*```", re.DOTALL)
+_WRAPPER = "value"
+_REFUSALS = ("content_filter", "refusal")
+
+
+class Parser(Generic[T]):
+    """Has a model fill in a schema. It never adds a message to the thread that it reads.
+
+    Args:
+        schema: A pydantic model, or any type that pydantic can validate.
+        method: By default "function_calling", or for a self-hosted model "json_schema", which its
+            server enforces while it writes.
+        max_attempts: An answer that fails validation goes back to the model with the errors.
+    """
+
+    def __init__(
+        self,
+        model: str | Model,
+        *,
+        schema: type[T] | None = None,
+        method: Method | None = None,
+        system_prompt: str | None = None,
+        max_attempts: int = 3,
+        **settings: Unpack[ModelSettings],
+    ) -> None:
+        if method not in (None, *get_args(Method)):
+            raise ConfigError(f"method must be one of {get_args(Method)}, not {method!r}")
+        if max_attempts < 1:
+            raise ConfigError(f"max_attempts must be 1 or more, not {max_attempts}")
+        self._sizing = Sizing(open_model(model, settings))
+        self.method: Method = method or (
+            "json_schema" if self.model.self_hosted else "function_calling"
+        )
+        self.system_prompt, self.max_attempts = system_prompt, max_attempts
+        self._target = None if schema is None else _Target(schema, self.method)
+
+    @property
+    def model(self) -> Model:
+        return self._sizing.model
+
+    @overload
+    def parse(self, input: Conversation, *, system_prompt_override: str | None = None) -> T: ...
+    @overload
+    def parse(
+        self, input: Conversation, *, schema: type[U], system_prompt_override: str | None = None
+    ) -> U: ...
+    def parse(self, input: Conversation, **options: Any) -> Any:
+        return runtime.run(self.aparse(input, **options))
+
+    @overload
+    async def aparse(
+        self, input: Conversation, *, system_prompt_override: str | None = None
+    ) -> T: ...
+    @overload
+    async def aparse(
+        self, input: Conversation, *, schema: type[U], system_prompt_override: str | None = None
+    ) -> U: ...
+    async def aparse(
+        self, input: Conversation, *, schema: Any = None, system_prompt_override: str | None = None
+    ) -> Any:
+        """Raises ParseError, with the model's last text, if no attempt is valid."""
+        target = self._target if schema is None else _Target(schema, self.method)
+        if target is None:
+            raise ConfigError("give a schema, to Parser(...) or to parse(...)")
+        source = as_thread(input)
+        thread = source.copy()
+        thread.auto_append_ai_message = True
+        if thread and thread[-1].role != "user":
+            thread.append(HumanMessage("Now give the data that is asked for, from the above."))
+        own = getattr(thread.log.history.system, "content", "")
+        prompts = system_prompt_override or self.system_prompt or own, target.instruction
+        prompt = SystemMessage("\n\n".join(filter(None, prompts)))
+        for _ in range(self.max_attempts):
+            run = _Extraction(thread, self.model, self._sizing, Toolset(()), prompt, False, 1, None)
+            run.offer = target.offer
+            async for _event in run.events():
+                pass
+            source.log.append(Spent(reply := run.reply))
+            raw = _answer_in(reply)
+            try:
+                return target.validate(raw)
+            except ValidationError as error:
+                faults = faults_of(error)
+            if reply.finish_reason in (*_REFUSALS, "length"):  # asking again would end the same way
+                faults = f"the reply ended with {reply.finish_reason!r}"
+                break
+            advice = f"That is not valid: {faults}. Give the whole answer again, corrected."
+            thread.extend(
+                [ToolMessage(advice, c.id, True) for c in reply.tool_calls]
+                or [HumanMessage(advice)]
+            )
+        raise ParseError(
+            f"the model's answer is no valid {target.name}: {one_line(faults, 400)}", raw
+        )
+
+
+class _Target:
+    """A schema, as a validator and as what each method sends."""
+
+    def __init__(self, schema: Any, method: Method) -> None:
+        try:
+            described = without_titles(TypeAdapter(schema).json_schema())
+            # Providers want an object at the top, so anything else is put inside one.
+            self._wrapped = not (described.get("type") == "object" or "$ref" in described)
+            self._adapter: TypeAdapter[Any] = TypeAdapter(
+                _wrapper(schema) if self._wrapped else schema
+            )
+            described = _with_object_on_top(without_titles(self._adapter.json_schema()))
+        except PydanticUserError as error:
+            raise ConfigError(
+                f"{schema!r} has no JSON schema: {str(error).splitlines()[0]}"
+            ) from None
+        self.name = re.sub(r"[^\w-]", "_", getattr(schema, "__name__", "Answer"), flags=re.ASCII)[
+            :64
+        ]
+        text = to_json(described).decode()
+        if method == "function_calling":
+            spec = ToolSpec(self.name, described.get("description", "Give the answer."), described)
+            self.instruction = f"Answer by calling {self.name}, once."
+            self.offer = replace(Offer.of([spec]), require_call=True)
+        else:
+            narrowed = enforceable(described) if method == "json_schema" else None
+            output = OutputFormat(self.name, narrowed, bool(narrowed and is_strict(narrowed)))
+            self.instruction = (
+                f"Answer with one JSON object of this schema, and nothing else: {text}"
+            )
+            self.offer = Offer(schemas=text if narrowed else "", output=output)
+
+    def validate(self, raw: str) -> Any:
+        value = self._adapter.validate_json(raw)
+        return getattr(value, _WRAPPER) if self._wrapped else value
+
+
+@dataclass
+class _Extraction(Run):
+    """One model call, with the schema in place of tools."""
+
+    offer: Offer = field(init=False)
+
+    def plan(self) -> tuple[Budget, Offer]:
+        lead = tuple(filter(None, [self.prompt]))
+        return self.sizing.budget(self.thread, lead, self.offer.schemas), self.offer
+
+    def _needs_approval(self, call: ToolCall) -> bool:
+        return True
+
+    def _adapt(self, view: View, offer: Offer, error: BadRequestError) -> bool:
+        if offer.require_call and "tool_choice" in str(error):  # as with some models that think
+            self.offer = replace(offer, require_call=False)
+            return True
+        return isinstance(error, ContextOverflowError) and super()._adapt(view, offer, error)
+
+
+def _wrapper(schema: Any) -> Any:
+    fields: Any = {_WRAPPER: (schema, ...)}
+    return create_model("Answer", **fields)
+
+
+def _with_object_on_top(schema: Json) -> Json:
+    """The schema of a recursive model is only a reference to its own definition."""
+    name = schema.get("$ref", "").rpartition("/")[2]
+    return {**schema["$defs"][name], "$defs": schema["$defs"]} if name else schema
+
+
+def _answer_in(reply: AIMessage) -> str:
+    if reply.tool_calls:
+        return reply.tool_calls[0].raw or reply.tool_calls[0].arguments
+    text = reply.content.strip()
+    fenced = None if text.startswith("{") else _FENCED.search(text)
+    return fenced[1] if fenced else text

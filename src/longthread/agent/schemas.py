@@ -1,0 +1,54 @@
+"""Narrows a JSON schema to what providers can enforce. Validation still uses the whole of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from longthread.messages import Json, to_json
+
+_ENFORCEABLE = {"type", "description", "enum", "const", "required", "$ref"}
+_ONE, _NAMED, _LISTED = (
+    ("items", "additionalProperties"),
+    ("properties", "$defs"),
+    ("anyOf", "allOf"),
+)
+
+
+def enforceable(schema: Json) -> Json:
+    """Objects are closed, and other constraints move into the descriptions."""
+    result: Json = {}
+    moved = []
+    for key, value in schema.items():
+        if key in _NAMED:
+            result[key] = {name: enforceable(sub) for name, sub in value.items()}
+        elif key in _LISTED or key == "oneOf":
+            result[key.replace("one", "any")] = list(map(enforceable, value))
+        elif key in _ONE or key in _ENFORCEABLE:
+            result[key] = enforceable(value) if key in _ONE and isinstance(value, dict) else value
+        elif key != "discriminator":
+            moved.append(f"{key}: {to_json(value).decode()}")
+    if "$ref" in result:  # which may have no siblings
+        return {key: result[key] for key in ("$ref", "$defs") if key in result}
+    if "properties" in result:
+        result.setdefault("additionalProperties", False)
+    if moved:
+        result["description"] = f"{result.get('description', '')} ({', '.join(moved)})".strip()
+    return result
+
+
+def is_strict(schema: Json) -> bool:
+    """Whether OpenAI's strict mode takes it: all is typed, closed and required."""
+    if schema.get("type") == "object":
+        optional = schema.get("properties", {}).keys() - schema.get("required", ())
+        if optional or schema.get("additionalProperties") is not False:
+            return False
+    typed = schema.keys() & {"type", "$ref", "anyOf"} and (
+        schema.get("type") != "array" or "items" in schema
+    )
+    return bool(typed) and all(map(is_strict, _subschemas(schema)))
+
+
+def _subschemas(schema: Json) -> Iterator[Json]:
+    yield from (schema[key] for key in _ONE if isinstance(schema.get(key), dict))
+    yield from (sub for key in _NAMED for sub in schema.get(key, {}).values())
+    yield from (sub for key in _LISTED for sub in schema.get(key, ()))

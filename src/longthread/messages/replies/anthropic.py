@@ -1,0 +1,139 @@
+"""A reply of Anthropic's Messages API."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from longthread.messages.anthropic import reply_from
+from longthread.messages.replies.base import ReplyBuilder, ReplyError, parse_leniently
+from longthread.messages.values import AIMessage, AIMessageChunk, Json, ToolCall, Usage
+from longthread.text import well_formed_data
+
+_REASONS = {
+    "end_turn": "stop",
+    "stop_sequence": "stop",
+    "tool_use": "tool_calls",
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+}
+
+
+class _Delta(Struct):
+    text: str | None = None
+    thinking: str | None = None
+    signature: str | None = None
+    partial_json: str | None = None
+    citation: Json | None = None
+    stop_reason: str | None = None
+
+
+class _Event(Struct):
+    """An event, or a whole message."""
+
+    type: str = ""
+    index: int = 0
+    delta: _Delta | None = None
+    content_block: Json | None = None
+    message: Json | str | None = None
+    content: list[Json] | None = None
+    stop_reason: str | None = None
+    usage: Json | None = None
+    error: Any = None
+
+
+_decode = msgspec.json.Decoder(_Event).decode
+
+
+class MessagesReply(ReplyBuilder):
+    def __init__(self) -> None:
+        self._blocks: dict[int, Json] = defaultdict(lambda: {"type": "text"})
+        self._pieces: dict[tuple[int, str], list[str]] = defaultdict(list)
+        self._usage: Json = {}
+
+    def add(self, data: bytes) -> AIMessageChunk | None:
+        try:
+            event = _decode(data)
+        except ValueError:
+            event = parse_leniently(data, _Event)
+        if delta := event.delta:
+            if delta.text:
+                self._pieces[event.index, "text"].append(delta.text)
+                return AIMessageChunk(delta.text)
+            if delta.thinking:
+                self._pieces[event.index, "thinking"].append(delta.thinking)
+                return AIMessageChunk(reasoning=delta.thinking)
+            self._add_unseen(event.index, delta)
+        if event.error:
+            raise ReplyError(event.error)
+        # Counts are totals so far, so a later one replaces an earlier one.
+        usage = event.message.get("usage") if isinstance(event.message, dict) else event.usage
+        self._usage |= {name: count for name, count in (usage or {}).items() if count is not None}
+        if reason := delta.stop_reason if delta else event.stop_reason:
+            if reason == "schema_enforcement_failed":
+                raise ReplyError("the reply did not match its schema")
+            self.finish_reason = _REASONS.get(reason, reason)
+        blocks = (
+            {event.index: event.content_block}
+            if event.content_block
+            else dict(enumerate(event.content or ()))
+        )
+        self._blocks.update(blocks)
+        text, thinking = (
+            "".join(b.get(key) or "" for b in blocks.values()) for key in ("text", "thinking")
+        )
+        return AIMessageChunk(text, thinking) if text or thinking else None
+
+    def _add_unseen(self, index: int, delta: _Delta) -> None:
+        if delta.signature:
+            self._pieces[index, "signature"].append(delta.signature)
+        if delta.partial_json:
+            self._pieces[index, "raw"].append(delta.partial_json)
+        if delta.citation:
+            block = self._blocks[index]
+            block["citations"] = [*(block.get("citations") or ()), delta.citation]
+
+    def build(self, **origin: Any) -> AIMessage:
+        for (index, field), pieces in self._pieces.items():
+            self._blocks[index][field] = (self._blocks[index].get(field) or "") + "".join(pieces)
+        blocks: list[Json] = well_formed_data([self._blocks[i] for i in sorted(self._blocks)])
+        raws = []
+        for block in blocks:
+            raw = block.pop("raw", None)
+            if raw:
+                block["input"] = ToolCall.parse("", raw, "").args
+            if block["type"] == "tool_use":
+                raws.append(
+                    (raw or "{") if block is blocks[-1] and self.finish_reason == "length" else raw
+                )
+        # Thinking that was cut off has no signature, and would be refused.
+        whole = [block for block in blocks if block["type"] != "thinking" or block.get("signature")]
+        reply = reply_from(
+            whole, finish_reason=self.finish_reason, usage=_usage(self._usage), **origin
+        )
+        is_plain = len(reply.parts) == 1 and reply.parts[0].keys() == {"type", "text"}
+        return replace(
+            reply,
+            content="".join(block.get("text") or "" for block in blocks),
+            parts=() if is_plain else reply.parts,
+            reasoning="".join(block.get("thinking") or "" for block in blocks),
+            tool_calls=tuple(
+                ToolCall.parse(c.name, raw, c.id, c.extra) if raw else c
+                for c, raw in zip(reply.tool_calls, raws, strict=True)
+            ),
+        )
+
+
+def _usage(usage: Json) -> Usage:
+    read, written = (usage.get(f"cache_{way}_input_tokens", 0) for way in ("read", "creation"))
+    return Usage(
+        input_tokens=usage.get("input_tokens", 0) + read + written,
+        output_tokens=usage.get("output_tokens", 0),
+        cached_tokens=read,
+        cache_write_tokens=written,
+        reasoning_tokens=usage.get("output_tokens_details", {}).get("thinking_tokens", 0),
+    )

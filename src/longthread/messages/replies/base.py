@@ -1,0 +1,51 @@
+"""What the builders of replies have in common."""
+
+from __future__ import annotations
+
+import json
+from abc import ABC, abstractmethod
+from typing import Any, TypeVar
+
+import msgspec
+
+from longthread.messages.values import AIMessage, AIMessageChunk
+
+T = TypeVar("T")
+
+
+class ReplyError(Exception):
+    """The server reported a failure inside a successful response."""
+
+    def __init__(self, body: Any) -> None:
+        self.body = body
+
+
+class ReplyBuilder(ABC):
+    """
+    Attributes:
+        finish_reason: In Chat Completions' words; None until the reply is complete.
+    """
+
+    finish_reason: str | None = None
+
+    @abstractmethod
+    def add(self, data: bytes) -> AIMessageChunk | None:
+        """Take in an event or a whole body, and return the text and thinking that it adds."""
+
+    def flush(self) -> AIMessageChunk | None:
+        """Whatever has been held back."""
+        return None
+
+    @abstractmethod
+    def build(self, **origin: Any) -> AIMessage: ...
+
+
+def parse_leniently(data: bytes, kind: type[T]) -> T:
+    """For what msgspec refuses, such as half a surrogate pair, which servers do stream."""
+    text = data.decode(errors="replace").strip()
+    try:
+        return msgspec.convert({} if text in ("", "[DONE]") else json.loads(text), kind)
+    except (ValueError, RecursionError):
+        message = f"this is no reply of the API; is the URL right? {text}"
+        wrong = {"type": "invalid_request_error", "message": message}
+        raise ReplyError(text if '"error"' in text else wrong) from None

@@ -1,0 +1,88 @@
+"""Messages to and from the items of OpenAI's Responses API."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from longthread.messages.values import AIMessage, Json, Message, ToolCall, ToolMessage
+
+
+def encode(message: Message) -> list[Json]:
+    if isinstance(message, AIMessage):
+        return _replayed(message) or list(_plain(message))
+    content = list(map(_part, message.parts)) or message.content
+    if isinstance(message, ToolMessage):
+        return [
+            {"type": "function_call_output", "call_id": message.tool_call_id, "output": content}
+        ]
+    return [{"type": "message", "role": message.role, "content": content}]
+
+
+def text_in(items: Sequence[Json]) -> str:
+    parts = (
+        part for item in items if item["type"] == "message" for part in item.get("content") or ()
+    )
+    return "".join(part.get("text") or part.get("refusal") or "" for part in parts)
+
+
+def thinking_in(items: Sequence[Json]) -> str:
+    thoughts = (item for item in items if item["type"] == "reasoning")
+    parts = (part for item in thoughts for part in item.get("content") or item.get("summary") or ())
+    return "\n\n".join(part.get("text") or "" for part in parts)
+
+
+def calls_in(items: Sequence[Json]) -> Iterator[ToolCall]:
+    for item in items:
+        if item["type"] == "function_call":
+            cut_off = "{" * (item.get("status") == "incomplete")
+            raw = item.get("arguments") or cut_off
+            yield ToolCall.parse(item.get("name") or "", raw, item.get("call_id") or "")
+
+
+def _replayed(reply: AIMessage) -> list[Json]:
+    """The reply's own items. Reasoning is tied to the items after it, so it is all or none."""
+    items = list(reply.items)
+    while items and items[-1]["type"] == "reasoning":
+        items.pop()
+    thoughts = (item for item in items if item["type"] == "reasoning")
+    sent = [
+        (item.get("call_id"), item.get("arguments"))
+        for item in items
+        if item["type"] == "function_call"
+    ]
+    intact = (
+        all(item.get("encrypted_content") or item.get("content") for item in thoughts)
+        and sent == [(call.id, call.arguments) for call in reply.tool_calls]
+        and text_in(items) == reply.content
+    )
+    return items if intact else []
+
+
+def _plain(reply: AIMessage) -> Iterator[Json]:
+    if reply.content:
+        phase = next(({"phase": item["phase"]} for item in reply.items if item.get("phase")), {})
+        yield {"type": "message", "role": "assistant", "content": reply.content, **phase}
+    for call in reply.tool_calls:
+        yield {
+            "type": "function_call",
+            "call_id": call.id,
+            "name": call.name,
+            "arguments": call.arguments,
+        }
+
+
+def _part(part: Json) -> Json:
+    match part["type"]:
+        case "text":
+            return {"type": "input_text", "text": part["text"]}
+        case "image_url":
+            image = part["image_url"]
+            return {
+                "type": "input_image",
+                "image_url": image["url"],
+                "detail": image.get("detail", "auto"),
+            }
+        case "file":
+            return {"type": "input_file", **part["file"]}
+        case _:
+            return part

@@ -1,0 +1,123 @@
+"""What the wire APIs share: a request is joined from bytes that were each encoded once."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
+
+from msgspec import Raw
+from msgspec.structs import replace
+
+from longthread.messages import AIMessage, Json, Message, ToolMessage, to_json
+from longthread.messages.replies import ReplyBuilder
+from longthread.models.base import Request, ToolSpec
+from longthread.models.providers import Provider
+from longthread.models.settings import ModelSettings
+
+
+class Api(ABC):
+    name: ClassVar[str]
+    path: ClassVar[str]
+    conversation_field: ClassVar[bytes] = b"messages"
+    call_id: ClassVar[str] = ".+"  # what the API demands, beside what the provider does
+
+    def __init__(self, provider: Provider, model: str, settings: ModelSettings) -> None:
+        self.provider, self.model, self.settings = provider, model, settings
+        self._dialect = hash((self.name, provider, model))
+        self._call_id = re.compile(f"(?={self.call_id}$){provider.call_id}", re.ASCII)
+        self._tools: tuple[Sequence[ToolSpec], Raw] = (), Raw(b"[]")
+        self._fixed = {"model": model, **self.fixed_fields()}
+
+    def headers(self, key: str) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"} if key else {}
+
+    @abstractmethod
+    def reply_builder(self) -> ReplyBuilder: ...
+
+    @abstractmethod
+    def fixed_fields(self) -> Json:
+        """What the settings put in every request. None leaves a field out."""
+
+    @abstractmethod
+    def fields(self, request: Request) -> Json:
+        """What this request has besides its conversation and tools."""
+
+    @abstractmethod
+    def tool(self, spec: ToolSpec) -> Json: ...
+
+    @abstractmethod
+    def encode_message(self, message: Message) -> bytes: ...
+
+    def conversation(self, messages: Sequence[Message]) -> list[bytes]:
+        dialect = self._dialect
+        return [
+            wire[1] if (wire := m.memo.get("wire")) and wire[0] == dialect else self._encode_once(m)
+            for m in messages
+        ]
+
+    def encode(self, request: Request) -> bytes:
+        # Self-hosted servers may ignore `tool_choice`, and there a lost cache costs no money.
+        if not request.allow_calls and self.provider.self_hosted:
+            request = replace(request, tools=())
+        fields = self._fixed | self.fields(request) | self.settings.get("extra_body", {})
+        if request.tools:
+            own = fields.get("tools")  # the provider's built-in ones, from `extra_body`
+            fields["tools"] = (
+                [*map(self.tool, request.tools), *own] if own else self._encode_tools(request.tools)
+            )
+        head = to_json({name: value for name, value in fields.items() if value is not None})
+        items = self.conversation(request.messages)
+        items[0] = b'%s,"%s":[%s' % (head[:-1], self.conversation_field, items[0])
+        items[-1] += b"]}"
+        return b",".join(items)
+
+    def is_own(self, reply: AIMessage) -> bool:
+        return reply.model in ("", self.model) and reply.api in ("", self.name)
+
+    def _encode_tools(self, tools: Sequence[ToolSpec]) -> Raw:
+        known, encoded = self._tools
+        if known is not tools:
+            encoded = Raw(to_json(list(map(self.tool, tools))))
+            self._tools = tools, encoded
+        return encoded
+
+    def _encode_once(self, message: Message) -> bytes:
+        encoded = self.encode_message(self._adapted(message))
+        message.memo["wire"] = self._dialect, encoded
+        return encoded
+
+    def _adapted(self, message: Message) -> Message:
+        """With ids that the provider takes, and opaque fields only for the model that made them."""
+        if isinstance(message, ToolMessage):
+            return replace(message, tool_call_id=self._wire_id(message.tool_call_id), name=None)
+        if not isinstance(message, AIMessage) or not (message.tool_calls or message.model):
+            return message
+        calls = tuple(replace(call, id=self._wire_id(call.id)) for call in message.tool_calls)
+        if self.is_own(message):
+            return replace(message, tool_calls=calls)
+        plain = tuple(replace(call, extra={}) for call in calls)
+        return AIMessage(message.content, id=message.id, tool_calls=plain)
+
+    def _wire_id(self, id: str) -> str:
+        if self._call_id.fullmatch(id):
+            return id
+        return base64.b32encode(hashlib.blake2b(id.encode(), digest_size=6).digest())[:9].decode()
+
+
+def reasoning_wish(settings: ModelSettings) -> Json | None:
+    """The `reasoning` setting as a dict."""
+    reasoning = settings.get("reasoning")
+    if isinstance(reasoning, bool):
+        return {"enabled": reasoning}
+    return {"effort": reasoning} if isinstance(reasoning, str) else reasoning
+
+
+def tool_choice(request: Request) -> str | None:
+    """The choice in OpenAI's words; None leaves it to the model."""
+    if request.tools and not request.allow_calls:
+        return "none"
+    return "required" if request.tools and request.require_call else None

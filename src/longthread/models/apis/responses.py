@@ -1,0 +1,47 @@
+"""OpenAI's Responses API, with nothing stored on the server."""
+
+from __future__ import annotations
+
+from msgspec.structs import asdict
+
+from longthread.messages import Json, Message, responses, to_json
+from longthread.messages.replies import ResponsesReply
+from longthread.models.apis.base import Api, reasoning_wish, tool_choice
+from longthread.models.base import Request, ToolSpec
+
+
+class ResponsesApi(Api):
+    name, path, conversation_field = "responses", "/responses", b"input"
+
+    def reply_builder(self) -> ResponsesReply:
+        return ResponsesReply()
+
+    def fixed_fields(self) -> Json:
+        fields: Json = {
+            "store": False,
+            "temperature": self.settings.get("temperature"),
+            "max_output_tokens": self.settings.get("max_tokens"),
+        }
+        if (wish := reasoning_wish(self.settings)) is None:
+            return fields
+        if not wish.get("enabled", True):
+            return fields | {"reasoning": {"effort": "none"}}
+        own = {name: value for name, value in wish.items() if name != "enabled"}
+        reasoning = {"effort": self.provider.default_effort, "summary": "auto"} | own
+        return fields | {"reasoning": reasoning, "include": ["reasoning.encrypted_content"]}
+
+    def fields(self, request: Request) -> Json:
+        fields: Json = {"tool_choice": tool_choice(request), "stream": request.stream or None}
+        if (output := request.output) and output.schema:
+            schema = {"name": output.name, "schema": output.schema, "strict": output.strict}
+            fields["text"] = {"format": {"type": "json_schema", **schema}}
+        elif output:
+            fields["text"] = {"format": {"type": "json_object"}}
+        return fields
+
+    def tool(self, spec: ToolSpec) -> Json:
+        # Left out, `strict` would make every optional parameter required.
+        return {"type": "function", **asdict(spec), "strict": False}
+
+    def encode_message(self, message: Message) -> bytes:
+        return to_json(responses.encode(message))[1:-1]
