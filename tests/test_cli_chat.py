@@ -1,6 +1,7 @@
 """`longthread chat`, as a user runs it: a real process, on pipes or on a terminal."""
 
 import io
+import json
 import os
 import re
 import select
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import pytest
 from rich.console import Console
@@ -236,3 +238,47 @@ def test_markdown_costs_linear_work(monkeypatch, start, unit):
     text = start + unit * 500
     assert streamed(text, 4).count(unit.strip()) == 500
     assert sum(parsed) < 40 * len(text)
+
+
+@pytest.fixture
+def mcp():
+    entry = {"command": sys.executable, "args": [str(Path(__file__).with_name("mcp_server.py"))]}
+    entry["args"].append("stdio")
+    Path("mcp.json").write_text(json.dumps({"mcpServers": {"s": entry}}))
+    return "--mcp", "mcp.json"
+
+
+def noting(*texts):
+    return Reply(calls=[("s_note", {"text": text}) for text in texts])
+
+
+def test_without_a_terminal_tools_need_yes(openai, mcp):
+    openai.say(Reply(calls=[("s_pid", {})]), "Done")
+    status, _, err = chat("-p", "Go", *mcp)
+    assert (status, openai.requests) == (1, [])
+    assert "needs --yes" in err
+    status, out, err = chat("-p", "Go", *mcp, "--yes")
+    assert (status, out) == (0, "Done\n")
+    assert re.fullmatch(r"Starting .*\n→ s_pid {}\n← \d+\n.* tokens .*\n", err)
+
+
+def test_each_call_waits_for_approval(openai, mcp):
+    long = "x" * 300 + "  \u202eend"
+    openai.say(noting(long, "1", "2"), noting("3"), noting("4"), noting("5"), "Done")
+    with Terminal(*mcp) as terminal:
+        terminal.enter("Go\ry\r")  # typed ahead, so it must not approve anything
+        terminal.expect("x" * 300 + "  \\u202eend")
+        terminal.enter("\r")
+        for text, keys in [("1", "y\r"), ("2", "too risky\r"), ("3", "\x03")]:
+            terminal.expect(f'  "text": "{text}"')
+            terminal.enter(keys)
+        terminal.expect("Stopped.")
+        terminal.enter("Again\r")
+        terminal.expect('  "text": "4"')
+        terminal.enter("a\r")
+        terminal.expect("Done")
+        terminal.enter("\x04")
+        assert terminal.process.wait(30) == 0
+    assert Path("notes").read_text() == "145"
+    assert "declined this call. too risky" in said(openai)[4]
+    assert openai.refusals == []

@@ -61,7 +61,9 @@ from .messages import (
     extract_assistant_text,
     extract_thinking,
 )
+from .messages.images import ImageAttach, ImageMessage
 from .models import Model, Request
+from .models.embeddings import Vector
 from .models.providers import Provider
 from .models.scripted import ScriptedModel
 from .thread import Thread
@@ -96,6 +98,8 @@ __all__ = [
     "HideMode",
     "HumanMessage",
     "HybridStrategy",
+    "ImageAttach",
+    "ImageMessage",
     "ImportanceStrategy",
     "LongthreadError",
     "MCPClient",
@@ -138,6 +142,7 @@ __all__ = [
     "ToolResultEvent",
     "ToolResultHideRule",
     "Usage",
+    "Vector",
     "acompress",
     "combine_tools",
     "compress",

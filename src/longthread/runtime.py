@@ -90,6 +90,14 @@ def run(coroutine: Coroutine[Any, Any, T]) -> T:
     return result
 
 
+async def on_library_loop(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Await, from any loop, a coroutine that must run on the library's. Cancelling reaches it."""
+    loop = _library_loop()
+    if running_loop() is loop:
+        return await coroutine
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(coroutine, loop))
+
+
 def iterate(
     items: AsyncGenerator[T, None], run_ahead: Callable[[T], bool]
 ) -> Generator[T, None, None]:

@@ -139,6 +139,7 @@ class Agent:
         """
         call = call.call if isinstance(call, ToolCallEvent) else call
         run = self._run(Thread() if thread is None else thread, tools=tools)
+        await run.toolset.prepare()
         if thread is None:
             return await answer(call, run.toolset.tools, self.tool_timeout)
         return await run.use_tool(call)
@@ -164,6 +165,7 @@ class Agent:
     async def acompact(self, thread: Thread) -> bool:
         """What `thread.branch.compress` does. Returns whether there was anything to compact."""
         await self.model.prepare()
+        await self._toolset.prepare()
         budget, offer = self._run(thread).plan()
         if not thread.engine(budget).can_compact(budget):
             return False

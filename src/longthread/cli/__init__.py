@@ -61,13 +61,18 @@ def chat(
         str | None,
         typer.Option(metavar="EFFORT", help="on, off, or an effort such as low or high."),
     ] = None,
+    mcp: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Start the MCP servers in this JSON file, for tools."),
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Run tools without asking.")] = False,
 ) -> None:
     """Talk with a model.
 
     Piped input is answered once, like --prompt; given both, it follows the prompt.
     """
     from longthread.cli.conversation import Conversation
-    from longthread.cli.defaults import open_agent, open_thread
+    from longthread.cli.defaults import open_agent, open_thread, open_tools
     from longthread.cli.keyboard import one_shot_prompt
     from longthread.cli.screen import open_screen
     from longthread.errors import LongthreadError
@@ -75,7 +80,9 @@ def chat(
     screen = open_screen()
     try:
         prompt = one_shot_prompt(prompt)
-        agent = open_agent(model, base_url, reasoning, screen.note)
+        tools = [] if mcp is None else open_tools(mcp, yes, screen.note)
+        agent = open_agent(model, base_url, reasoning, screen.note, tools)
+        agent.auto_tool_call = yes or not tools
         conversation = Conversation(agent, open_thread(agent, base_url, budget, system), screen)
         if prompt is None:
             conversation.hold()

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import warnings
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from longthread.agent import Agent
 from longthread.cli.gauge import gauge
-from longthread.cli.keyboard import typed_messages
+from longthread.cli.keyboard import ask, typed_messages
 from longthread.cli.screen import Screen
 from longthread.errors import ContextWarning, LongthreadError
-from longthread.messages import HumanMessage
+from longthread.messages import HumanMessage, ToolCall, ToolResultEvent
 from longthread.thread import Thread
 
 
@@ -21,6 +22,7 @@ class Conversation:
     agent: Agent
     thread: Thread
     screen: Screen
+    _trusted: set[str] = field(default_factory=set, init=False)
 
     def answer_once(self, prompt: str) -> None:
         self._prepare()
@@ -51,12 +53,39 @@ class Conversation:
                 warnings.showwarning = lambda warning, *_: self.screen.warn(str(warning))
                 # asyncio turns Ctrl-C into a cancellation, which cannot land in mid-drawing.
                 asyncio.run(self._stream())
+                while calls := self.thread.pending_calls:
+                    for call in calls:
+                        self._settle(call)
+                    asyncio.run(self._stream())
         finally:
+            for call in self.thread.pending_calls:
+                self.agent.decline_tool_call(call, thread=self.thread)
             if self.thread[-1].id == message.id:  # unanswered, so that a retry is not a repeat
                 self.thread.pop()
         if getattr(self.thread[-1], "finish_reason", None) == "length":
             self.screen.warn("the reply was cut off at the model's limit")
         self.screen.note(gauge(self.thread))
+
+    def _settle(self, call: ToolCall) -> None:
+        """Run a call or decline it, as the user says."""
+        answer = "y" if call.name in self._trusted else self._ask_about(call)
+        if answer.lower() in ("a", "always"):
+            self._trusted.add(call.name)
+        if answer.lower() in ("y", "yes", "a", "always"):
+            asyncio.run(self._use(call))
+        else:
+            reason = "" if answer.lower() in ("n", "no") else answer
+            result = self.agent.decline_tool_call(call, thread=self.thread, reason=reason)
+            self.screen.show(ToolResultEvent(result))
+
+    def _ask_about(self, call: ToolCall) -> str:
+        self.screen.quote(f"{call.name} {json.dumps(call.args, indent=2, ensure_ascii=False)}")
+        return ask("Run it? [y]es, [N]o, [a]lways for this tool, or say why not: ")
+
+    async def _use(self, call: ToolCall) -> None:
+        with self.screen.reply():
+            result = await self.agent.arun_tool_call(call, thread=self.thread)
+            self.screen.show(ToolResultEvent(result))
 
     async def _stream(self) -> None:
         branch = self.thread.branch

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from urllib.parse import urlsplit
 
-from longthread import config
+from longthread import config, runtime
 from longthread.agent import Agent
+from longthread.cli.keyboard import can_ask
 from longthread.errors import ConfigError
 from longthread.messages import SystemMessage
 from longthread.models import ModelSettings
 from longthread.models.providers import PROVIDERS
 from longthread.thread import Thread
+from longthread.tools import Tool
 
 LOCAL_MODEL = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
 DEFAULT_MODELS = {
     "openai": "gpt-6.1-terra",
+    "anthropic": "claude-sonnet-5-6",
     "openrouter": "openai/gpt-6.1-terra",
     "deepseek": "deepseek-flash",
     "groq": "openai/gpt-oss-120b",
@@ -28,7 +31,11 @@ _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 def open_agent(
-    model: str | None, base_url: str | None, reasoning: str | None, note: Callable[[str], None]
+    model: str | None,
+    base_url: str | None,
+    reasoning: str | None,
+    note: Callable[[str], None],
+    tools: Sequence[Tool] = (),
 ) -> Agent:
     model = model or _setting("LONGTHREAD_MODEL")
     settings = ModelSettings()
@@ -40,7 +47,19 @@ def open_agent(
         settings["base_url"] = base_url
         if key := _setting("LONGTHREAD_API_KEY"):
             settings["api_key"] = key
-    return Agent(model or _default_model(note), **settings)
+    return Agent(model or _default_model(note), tools=tools, **settings)
+
+
+def open_tools(file: str, yes: bool, note: Callable[[str], None]) -> list[Tool]:
+    from longthread.tools.mcp import MCPClient
+
+    client = MCPClient(file, tool_name_prefix=True)
+    if not yes and not can_ask():
+        raise ConfigError("with no terminal to ask on, --mcp needs --yes to run its tools")
+    note(f"Starting the MCP servers in {file}.")
+    if not (tools := runtime.run(client.load_tools())):
+        raise ConfigError(f"no server that is switched on in {file} has any tools")
+    return tools
 
 
 def open_thread(

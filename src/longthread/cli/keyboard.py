@@ -10,9 +10,13 @@ from contextlib import contextmanager
 from longthread.errors import MessageError
 
 
+def can_ask() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty())
+
+
 def one_shot_prompt(prompt: str | None) -> str | None:
     """The prompt followed by any piped input; None if the user is there to type."""
-    if sys.stdin and sys.stdin.isatty():
+    if can_ask():
         if prompt is None:
             return None
         piped = ""
@@ -51,6 +55,26 @@ def typed_messages() -> Iterator[str]:
                 return
             if text.strip():
                 yield text
+
+
+def ask(question: str) -> str:
+    """One typed line. Keys pressed before the question was shown cannot answer it."""
+    from prompt_toolkit import PromptSession
+    from prompt_toolkit.input.typeahead import clear_typeahead
+    from prompt_toolkit.output import create_output
+
+    session: PromptSession[str] = PromptSession(
+        [("bold ansiyellow", question)], output=create_output(always_prefer_tty=True)
+    )
+    clear_typeahead(session.input)
+    with session.input.raw_mode():
+        while session.input.read_keys() and not session.input.closed:
+            pass
+        session.input.flush_keys()
+    try:
+        return session.prompt().strip()
+    except EOFError:
+        raise KeyboardInterrupt from None
 
 
 @contextmanager

@@ -52,6 +52,12 @@ class Screen(ABC):
     def note(self, text: str) -> None:
         self._say(text, "dim")
 
+    def quote(self, text: str) -> None:
+        """Show text whole, with what would be invisible spelled out."""
+        self._end_text()
+        shown = (c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+        self._print_aside(Text("".join(shown)))
+
     def warn(self, text: str) -> None:
         self._say(f"Warning: {text}", "yellow")
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
 from longthread.errors import ConfigError
-from longthread.messages import Json, ToolCall, ToolMessage
+from longthread.messages import Json, Message, ToolCall, ToolMessage
 from longthread.text import one_line
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
@@ -25,7 +26,8 @@ class Tool:
 
     Attributes:
         parameters: A JSON schema of the arguments.
-        run: Takes the model's arguments. It may return text, or anything that converts to JSON.
+        run: Takes the model's arguments. It may return text, anything that converts to JSON, or a
+            `Message`, whose text and images become the result.
         timeout: Seconds; by default the agent's `tool_timeout`.
         function: The function that the tool was made of. Calling the tool calls it.
     """
@@ -60,6 +62,8 @@ class Tool:
         try:
             async with asyncio.timeout(seconds) as deadline:
                 value = await self.run(call.args)
+            if isinstance(value, Message):
+                return ToolMessage(value.content, call.id, name=call.name, parts=value.parts)
             return ToolMessage(_as_content(value), call.id, name=call.name)
         except ToolError as error:
             return failure(call, str(error))
@@ -71,6 +75,13 @@ class Tool:
                     call, f"timed out after {seconds:g} s; it may still have had effects"
                 )
             return failure(call, f"{type(error).__name__}: {error}")
+
+
+class ToolLoader(ABC):
+    """A source whose tools have to be fetched. An agent asks it at the start of each run."""
+
+    @abstractmethod
+    async def load_tools(self) -> list[Tool]: ...
 
 
 def failure(call: ToolCall, reason: str) -> ToolMessage:
