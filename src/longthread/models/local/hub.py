@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx2
-from huggingface_hub import HfApi, constants, errors, hf_hub_download
+from huggingface_hub import HfApi, constants, errors, hf_hub_download, try_to_load_from_cache
 
 from longthread.errors import ConfigError
 
@@ -19,6 +19,19 @@ def download(repo: str, files: Sequence[str]) -> list[Path]:
     """Download files into the hub's own cache, with progress on stderr."""
     with _contact(repo):
         return [Path(hf_hub_download(repo, file)) for file in files]
+
+
+def download_once(repo: str, needed: Sequence[str], optional: Sequence[str]) -> Path:
+    """The folder of a repository's files. Once they are cached, the hub is not asked again."""
+    with _contact(repo):
+        paths = [Path(p) for f in needed if isinstance(p := try_to_load_from_cache(repo, f), str)]
+        if len(paths) < len(needed):
+            files = HfApi().list_repo_files(repo)
+            if missing := [file for file in needed if file not in files]:
+                raise ConfigError(f"{repo} has no {missing[0]}")
+            # The needed files come last, so that a broken download never passes for a whole one.
+            paths = download(repo, [file for file in (*optional, *needed) if file in files])
+    return paths[-1].parents[needed[-1].count("/")]
 
 
 def download_gguf(repo: str, choice: str | None) -> Path:
