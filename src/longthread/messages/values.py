@@ -7,7 +7,7 @@ import json
 import os
 from functools import cached_property
 from itertools import islice
-from typing import Any, ClassVar, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar, Unpack
 
 import msgspec
 from msgspec import Struct, field
@@ -16,6 +16,9 @@ from msgspec.structs import asdict, force_setattr, replace
 from longthread.errors import MessageError
 from longthread.text import well_formed, well_formed_data
 from longthread.tokens import list_price
+
+if TYPE_CHECKING:
+    from longthread.messages.images import ImageAttach, ImageOptions, ImageSource
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -221,6 +224,19 @@ class HumanMessage(Message, frozen=True):
     """What the user says."""
 
     role = "user"
+
+    def attach(
+        self,
+        source: ImageSource,
+        config: ImageAttach | None = None,
+        **options: Unpack[ImageOptions],
+    ) -> Self:
+        """A new message, with an image after what this one holds."""
+        from longthread.messages.images import image_part
+
+        text = ({"type": "text", "text": self.content},) if self.content else ()
+        parts = (*(self.parts or text), image_part(source, config, options))
+        return replace(self, parts=parts, id=new_id())
 
 
 class CompressedMessage(Message, frozen=True):

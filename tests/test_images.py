@@ -1,0 +1,152 @@
+import base64
+import io
+import pickle
+import random
+from typing import get_type_hints
+
+import pytest
+from PIL import ExifTags, Image
+from servers import Handler
+
+from longthread import ConfigError, HumanMessage, ImageAttach, ImageMessage, MessageError, Thread
+from longthread.messages.images import ImageOptions
+
+
+def saved(image, format="png", **options):
+    file = io.BytesIO()
+    image.save(file, format, **options)
+    return file.getvalue()
+
+
+def payload(message):
+    return base64.b64decode(message.media[-1]["image_url"]["url"].partition(",")[2])
+
+
+def sent(source, **options):
+    return Image.open(io.BytesIO(payload(ImageMessage(source, **options))))
+
+
+RED = saved(Image.new("RGB", (400, 200), (200, 40, 40)))
+
+
+def test_attaching_makes_a_new_message_that_reaches_the_model(agent, server):
+    question = HumanMessage("Which is larger?", pinned=True)
+    message = question.attach(RED, detail="high").attach("https://images.invalid/a.png?b=c")
+    agent().invoke(message | Thread())
+    text, first, second = server.requests[0]["messages"][0]["content"]
+    assert text == {"type": "text", "text": "Which is larger?"}
+    assert first["image_url"]["url"].startswith("data:image/jpeg;base64,")
+    assert first["image_url"]["detail"] == "high"
+    assert second["image_url"] == {"url": "https://images.invalid/a.png?b=c"}
+    assert not question.parts
+    assert message.pinned
+    assert message.id != question.id
+    assert pickle.loads(pickle.dumps(message)) == message
+
+
+def test_every_kind_of_source_gives_the_same_message(tmp_path):
+    (path := tmp_path / "red.png").write_bytes(RED)
+    inline = "data:image/png;base64," + base64.b64encode(RED).decode()
+    for source in (path, "red.png", io.BytesIO(RED), inline, Image.open(io.BytesIO(RED))):
+        assert ImageMessage(source) == ImageMessage(RED, ImageAttach())
+
+
+@pytest.mark.parametrize(
+    ("options", "size"),
+    [
+        ({"max_size": 100}, (100, 50)),
+        ({"max_width": 116}, (116, 58)),
+        ({"max_height": 20, "max_width": 300}, (40, 20)),
+        ({"max_pixels": 5_000}, (100, 50)),
+        ({"max_size": 1}, (1, 1)),
+        ({"max_size": 9_000}, (400, 200)),
+    ],
+)
+def test_limits_keep_proportions(options, size):
+    assert sent(RED, **options).size == size
+
+
+def test_a_large_image_is_scaled_down_unless_a_limit_is_given():
+    wide = Image.new("L", (4_096, 8))
+    assert (sent(wide).width, sent(wide, max_height=8).width) == (2_048, 4_096)
+
+
+def test_colour_and_quality_options():
+    assert sent(RED, format="png", brightness=0.5).getpixel((0, 0)) == (100, 20, 20)
+    assert len(set(sent(RED, format="png", saturation=0).getpixel((0, 0)))) == 1
+    noise = Image.frombytes("L", (64, 64), random.Random(0).randbytes(64 * 64))
+    assert len(sent(noise, format="png", contrast=0).getcolors()) == 1
+    assert len(payload(ImageMessage(noise, quality=10))) < len(payload(ImageMessage(noise))) / 2
+    assert get_type_hints(ImageOptions) == get_type_hints(ImageAttach)
+
+
+@pytest.mark.parametrize("format", ["jpeg", "png", "webp"])
+def test_a_photo_is_upright_and_says_nothing_of_where_it_was_taken(format):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    exif.get_ifd(ExifTags.IFD.GPSInfo)[ExifTags.GPS.GPSMapDatum] = "Lisbon"
+    photo = saved(Image.new("RGB", (40, 20)), "jpeg", exif=exif, comment="Lisbon", xmp=b"Lisbon")
+    assert photo.count(b"Lisbon") == 3
+    image = sent(photo, format=format)
+    assert (image.size, image.format.lower(), dict(image.getexif())) == ((20, 40), format, {})
+    assert b"Lisbon" not in payload(ImageMessage(photo, format=format))
+
+
+@pytest.mark.parametrize(("ink", "ground"), [("black", 255), ("white", 0)])
+def test_a_drawing_on_a_clear_ground_stays_visible(ink, ground):
+    drawing = Image.new("RGBA", (64, 64))
+    drawing.paste(ink, (32, 32, 64, 64))
+    for source in (saved(drawing), saved(drawing.quantize())):
+        assert sent(source).getpixel((0, 0)) == (ground,) * 3
+        assert sent(source, format="png").getpixel((0, 0))[3] == 0
+    assert sent(Image.new("RGBA", (8, 8))).getpixel((0, 0)) == (255,) * 3
+
+
+def test_deep_and_print_colours_survive():
+    assert sent(saved(Image.new("I;16", (8, 8), 257 * 100))).getpixel((0, 0)) == (100,) * 3
+    assert sent(saved(Image.new("CMYK", (8, 8)), "jpeg")).getpixel((0, 0)) == (255,) * 3
+
+
+def test_a_url_is_fetched_only_on_request(server, monkeypatch):
+    def get(handler):
+        server.paths.append(handler.path)
+        handler.send_response(200 if "red" in handler.path else 404)
+        handler.send_header("content-length", str(len(RED)))
+        handler.end_headers()
+        handler.wfile.write(RED)
+
+    monkeypatch.setattr(Handler, "do_GET", get, raising=False)
+    ImageMessage(f"{server.url}/red.png")
+    with pytest.raises(ConfigError, match="process_url=True"):
+        ImageMessage(f"{server.url}/red.png", max_size=10)
+    assert server.paths == []
+    assert sent(f"{server.url}/red.png", process_url=True, max_size=10).size == (10, 5)
+    with pytest.raises(MessageError, match=r"/gone\.png': HTTP 404$"):
+        ImageMessage(f"{server.url}/gone.png?signature=secret", process_url=True)
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        (lambda: "missing.png", "'missing.png': No such file"),
+        (lambda: b"<svg/>", "not an image"),
+        (lambda: RED[:100], "truncated"),
+        (lambda: 7, "give a path"),
+        (lambda: io.StringIO("text"), "binary file"),
+        (lambda: bytes(2**26 + 1), "over 64 MiB"),
+        (lambda: saved(Image.new("1", (9_000, 9_000))), "over 80,000,000 pixels"),
+    ],
+)
+def test_a_bad_image_gets_one_line(source, words):
+    with pytest.raises(MessageError, match=words):
+        ImageMessage(source())
+
+
+@pytest.mark.parametrize(
+    "options", [{"max_size": 0}, {"format": "gif"}, {"quality": 101}, {"contrast": -1}, {"size": 1}]
+)
+def test_a_bad_option_is_named(options):
+    with pytest.raises(ConfigError, match=min(options)):
+        ImageMessage(RED, **options)
+    with pytest.raises(ConfigError, match="not both"):
+        ImageMessage(RED, ImageAttach(), **options)
