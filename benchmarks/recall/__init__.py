@@ -1,0 +1,1 @@
+"""Whether one search finds a name that a view has left out."""
