@@ -59,6 +59,7 @@ class Server(ThreadingHTTPServer):
         self.script = deque()
         self.respond = lambda request: "ok"
         self.window = None
+        self.keeps_alive = True
         self.requests, self.headers, self.paths, self.refusals = [], [], [], []
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -139,6 +140,8 @@ class Handler(BaseHTTPRequestHandler):
         headers = {"content-type": raw.content_type, "transfer-encoding": "chunked", **raw.headers}
         for name, value in headers.items():
             self.send_header(name, value)
+        if not self.server.keeps_alive:
+            self.send_header("connection", "close")
         self.end_headers()
         for piece in [raw.body] if isinstance(raw.body, str | bytes) else raw.body:
             if data := piece.encode() if isinstance(piece, str) else piece:

@@ -19,6 +19,7 @@ def test_examples_run(page, server, monkeypatch):
     for name in ("OPENAI_API_BASE", "OPENAI_BASE_URL"):
         monkeypatch.setenv(name, server.url)
     monkeypatch.setenv("OPENAI_API_KEY", "for-the-examples")
+    server.keeps_alive = False  # the examples never close the SDKs' clients
     program = {"__name__": "__main__"}
     for example in EXAMPLE.findall(page.read_text("utf-8")):
         exec(compile(example, page.name, "exec"), program)

@@ -1,6 +1,7 @@
 # The public names, each loaded from its module when it is first used.
 
 from .agent import Agent
+from .agent.langchain import LangChainAdapter, LangChainMiddleware
 from .agent.parser import Parser
 from .context.compress import Category, CompressedResult, Removal, acompress, compress
 from .context.digest import DigestStrategy
@@ -33,13 +34,22 @@ from .errors import (
     ModelConnectionError,
     ModelError,
     ModelTimeoutError,
+    NameTakenError,
+    NodeError,
+    NotFoundError,
     ParseError,
     QuotaError,
     RateLimitError,
     ServerError,
     StepLimitError,
+    StorageError,
     ThreadConflictError,
 )
+from .graph.decorator import chainable
+from .graph.events import BaseCallback, GraphEvent, StdoutCallback
+from .graph.nodes import ConditionalBranch, Graph, Node, Parallel, Recursive, loop
+from .graph.runner import Runner
+from .graph.signals import NodeOutput, end_loop, passthrough, respond
 from .messages import (
     AIMessage,
     AIMessageChunk,
@@ -66,6 +76,7 @@ from .models import Model, Request
 from .models.embeddings import Vector
 from .models.providers import Provider
 from .models.scripted import ScriptedModel
+from .store import ChatProject, ChatSession
 from .thread import Thread
 from .thread.hidden import (
     get_original_content,
@@ -83,11 +94,15 @@ __all__ = [
     "AssistantEvent",
     "AuthenticationError",
     "BadRequestError",
+    "BaseCallback",
     "BudgetError",
     "Category",
+    "ChatProject",
+    "ChatSession",
     "CompressedMessage",
     "CompressedResult",
     "CompressionStrategy",
+    "ConditionalBranch",
     "ConfigError",
     "ContextManager",
     "ContextOverflowError",
@@ -95,12 +110,16 @@ __all__ = [
     "DeduplicationStrategy",
     "DigestStrategy",
     "EncoderType",
+    "Graph",
+    "GraphEvent",
     "HideMode",
     "HumanMessage",
     "HybridStrategy",
     "ImageAttach",
     "ImageMessage",
     "ImportanceStrategy",
+    "LangChainAdapter",
+    "LangChainMiddleware",
     "LongthreadError",
     "MCPClient",
     "MCPError",
@@ -113,18 +132,28 @@ __all__ = [
     "ModelConnectionError",
     "ModelError",
     "ModelTimeoutError",
+    "NameTakenError",
+    "Node",
+    "NodeError",
+    "NodeOutput",
+    "NotFoundError",
     "OverflowPolicy",
+    "Parallel",
     "ParseError",
     "Parser",
     "Provider",
     "QuotaError",
     "RateLimitError",
+    "Recursive",
     "Removal",
     "Request",
+    "Runner",
     "ScriptedModel",
     "ServerError",
     "SlidingWindowStrategy",
+    "StdoutCallback",
     "StepLimitError",
+    "StorageError",
     "StreamEvent",
     "StreamEventKind",
     "SystemMessage",
@@ -144,14 +173,19 @@ __all__ = [
     "Usage",
     "Vector",
     "acompress",
+    "chainable",
     "combine_tools",
     "compress",
+    "end_loop",
     "extract_assistant_text",
     "extract_thinking",
     "get_original_content",
     "is_hidden_for_model",
+    "loop",
     "message_matches_rule",
+    "passthrough",
     "resolve_full_tool_name",
+    "respond",
     "restore_hidden_tool_messages",
     "run_tool_call",
     "tool",

@@ -134,7 +134,7 @@ class _Content(Struct, frozen=True):
     content: str = ""  # apart, because msgspec makes a class's fields all keyword-only or none
 
 
-class Message(_Content, frozen=True, dict=True, kw_only=True, omit_defaults=True, tag=True):
+class Message(_Content, frozen=True, dict=True, kw_only=True, omit_defaults=True):
     """What all messages have. Two messages are equal if they differ only in their ids.
 
     Attributes:
@@ -214,13 +214,13 @@ def _part(part: object, index: int) -> Json:
     return dict(part)
 
 
-class SystemMessage(Message, frozen=True):
+class SystemMessage(Message, frozen=True, tag="system"):
     """Instructions for the model."""
 
     role = "system"
 
 
-class HumanMessage(Message, frozen=True):
+class HumanMessage(Message, frozen=True, tag="user"):
     """What the user says."""
 
     role = "user"
@@ -239,13 +239,13 @@ class HumanMessage(Message, frozen=True):
         return replace(self, parts=parts, id=new_id())
 
 
-class CompressedMessage(Message, frozen=True):
+class CompressedMessage(Message, frozen=True, tag="compressed"):
     """What stands for earlier messages: a digest or a summary. It is sent with the user's role."""
 
     role = "user"
 
 
-class ToolMessage(Message, frozen=True):
+class ToolMessage(Message, frozen=True, tag="tool"):
     """The result of a tool call."""
 
     role = "tool"
@@ -257,7 +257,7 @@ class ToolMessage(Message, frozen=True):
 ToolResult = ToolMessage
 
 
-class AIMessage(Message, frozen=True, kw_only=True):
+class AIMessage(Message, frozen=True, kw_only=True, tag="assistant"):
     """A model's reply.
 
     Attributes:
@@ -268,6 +268,7 @@ class AIMessage(Message, frozen=True, kw_only=True):
         items: The reply as the Responses API gave it, with its encrypted reasoning.
         finish_reason: "stop", "tool_calls", "length", "cancelled", or the provider's own word.
         billed: The price in US dollars, where it is known without looking it up.
+        langchain: What the LangChain model that wrote this reply needs to be given back.
     """
 
     role = "assistant"
@@ -285,11 +286,12 @@ class AIMessage(Message, frozen=True, kw_only=True):
     api: str = ""
     created: float = 0.0
     billed: float | None = None
+    langchain: Json = {}
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        calls = self.tool_calls
-        if type(calls) is not tuple or not all(isinstance(call, ToolCall) for call in calls):
+        if type(self.content) is not str:
+            super().__post_init__()
+        if (calls := self.tool_calls) != ():
             force_setattr(self, "tool_calls", tuple(map(_call, calls or ())))
 
     def in_order(self, signed: list[T], parts: list[T], calls: list[T]) -> list[T]:
@@ -312,6 +314,12 @@ class AIMessage(Message, frozen=True, kw_only=True):
             cache_read_tokens=self.usage.cached_tokens,
             cache_write_tokens=self.usage.cache_write_tokens,
         )
+
+
+if TYPE_CHECKING:
+    AnyMessage = Message
+else:  # msgspec decodes by tag, so it needs the kinds spelled out
+    AnyMessage = SystemMessage | HumanMessage | CompressedMessage | ToolMessage | AIMessage
 
 
 def _call(call: ToolCall | Json) -> ToolCall:

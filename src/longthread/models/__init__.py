@@ -1,5 +1,8 @@
 """Models: behind an HTTP API, embedded, or scripted."""
 
+import sys
+from typing import TYPE_CHECKING, TypeAlias
+
 from longthread.errors import ConfigError
 from longthread.models.base import Model, Request, ToolSpec
 from longthread.models.embedded import EmbeddedModel
@@ -7,17 +10,29 @@ from longthread.models.providers import find_endpoint
 from longthread.models.remote import RemoteModel
 from longthread.models.settings import ModelSettings, checked
 
-__all__ = ["Model", "ModelSettings", "Request", "ToolSpec", "open_model"]
+if TYPE_CHECKING:
+    from langchain_core.language_models import BaseChatModel
+
+__all__ = ["Model", "ModelSettings", "ModelSource", "Request", "ToolSpec", "open_model"]
+
+ModelSource: TypeAlias = "str | Model | BaseChatModel"
 
 
-def open_model(model: str | Model, settings: ModelSettings) -> Model:
+def open_model(model: ModelSource, settings: ModelSettings) -> Model:
     settings = checked(settings)
+    chats = sys.modules.get("langchain_core.language_models.chat_models")
+    if chats and isinstance(model, chats.BaseChatModel):
+        from longthread.models.langchain import LangChainModel
+
+        model = LangChainModel(model)
     if isinstance(model, Model):
         if settings:
             raise ConfigError(f"{min(settings)} is for a model string; set it on the model itself")
         return model
     if not isinstance(model, str) or not model.strip():
-        raise ConfigError("model must be a string such as 'openai/gpt-4.1', or a Model")
+        raise ConfigError(
+            "model must be a string such as 'openai/gpt-4.1', a Model or a BaseChatModel"
+        )
     if model.startswith("local/") and "base_url" not in settings:
         return EmbeddedModel(model.removeprefix("local/"), settings)
     where = settings.get("provider"), settings.get("base_url"), settings.get("api_key")

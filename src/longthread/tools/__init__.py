@@ -1,8 +1,10 @@
 """Tools, and collecting them from their sources."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from longthread import tracing
 from longthread.errors import ConfigError
 from longthread.messages import ToolCall, ToolCallEvent, ToolMessage
 from longthread.tools.base import Tool, ToolError, ToolLoader, failure
@@ -36,6 +38,12 @@ async def load(source: ToolSource) -> dict[str, Tool]:
 def flatten(source: ToolSource) -> Iterator[Tool | ToolLoader]:
     if isinstance(source, Tool | ToolLoader):
         yield source
+    elif (base := sys.modules.get("langchain_core.tools.base")) and isinstance(
+        source, base.BaseTool
+    ):
+        from longthread.tools.langchain import adopt
+
+        yield adopt(source)
     elif callable(source):
         yield tool(source)
     elif isinstance(source, Iterable) and not isinstance(source, str | dict):
@@ -57,6 +65,15 @@ async def run_tool_call(call: ToolCall | ToolCallEvent, tools: ToolSource) -> To
 
 
 async def answer(call: ToolCall, tools: dict[str, Tool], timeout: float | None) -> ToolMessage:
-    if call.name not in tools:
-        return failure(call, f"no tool is called {call.name!r}; there are: {', '.join(tools)}")
-    return await tools[call.name].answer(call, timeout)
+    with tracing.span(call.name, "TOOL", call.args) as span:
+        if call.name in tools:
+            result = await tools[call.name].answer(call, timeout)
+        else:
+            known = ", ".join(tools)
+            result = failure(call, f"no tool is called {call.name!r}; there are: {known}")
+        if span:
+            span.facts |= {"tool.name": call.name, "tool.id": call.id}
+            span.output(result.content)
+            if result.is_error:
+                span.fail("ToolError", result.content)
+        return result

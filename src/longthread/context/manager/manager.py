@@ -123,12 +123,16 @@ class ContextManager:
 
     # The request
 
-    def get_context(self) -> list[Json]:
-        """The messages of the next request. In Anthropic's format, send `system` with them."""
+    def get_view(self) -> list[Message]:
+        """The next request as message objects, whatever the format."""
         if self.overflow_policy is OverflowPolicy.ERROR:
             self._refuse_overflow()
         self._sent = self._view()
-        messages: Iterable[Message] = self._sent.messages
+        return list(self._sent.messages)
+
+    def get_context(self) -> list[Json]:
+        """The messages of the next request. In Anthropic's format, send `system` with them."""
+        messages: Iterable[Message] = self.get_view()
         if self.format == "anthropic":
             messages = (message for message in messages if message.role != "system")
         return formats.write(messages, self.format)

@@ -1,0 +1,135 @@
+"""The context engine and `recall`, for LangChain's `create_agent`."""
+
+import itertools
+import threading
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain.tools import ToolRuntime
+from langchain_core.messages import BaseMessage
+from langchain_core.tools import StructuredTool, ToolException
+
+from longthread.agent.langchain.mirror import Mirror
+from longthread.context import recall
+from longthread.context.hiding import ToolResultHideRule
+from longthread.context.view import View
+from longthread.errors import ConfigError, ContextOverflowError
+from longthread.messages import langchain
+from longthread.models.langchain import typed
+from longthread.thread import Thread
+
+_MOST_ATTEMPTS = 8  # at finding a size that the model takes
+
+_Request = ModelRequest[Any]
+_Response = ModelResponse[Any]
+
+
+class LangChainMiddleware(AgentMiddleware[Any, Any]):
+    """Fits each request to the budget. The agent's state keeps every message as it was.
+
+    Args:
+        max_tokens: The most that a request may hold; by default as for a `Thread`.
+        max_conversations: How many to keep in memory. Others are rebuilt from their state.
+    """
+
+    def __init__(
+        self,
+        max_tokens: int | None = None,
+        *,
+        tool_hide_rules: Sequence[ToolResultHideRule] = (),
+        max_conversations: int = 64,
+    ) -> None:
+        if type(max_conversations) is not int or max_conversations < 1:
+            raise ConfigError(f"max_conversations must be 1 or more, not {max_conversations!r}")
+        self._blank = Thread(
+            compression_max_tokens=max_tokens, tool_hide_rules=list(tool_hide_rules)
+        )
+        self._most = max_conversations
+        self._mirrors: OrderedDict[object, Mirror] = OrderedDict()
+        self._lock = threading.Lock()
+        self.tools = [
+            StructuredTool.from_function(
+                self._recall,
+                name=recall.NAMES[0],
+                description=recall.DESCRIPTION,
+                handle_tool_error=True,
+            )
+        ]
+
+    def wrap_model_call(
+        self, request: _Request, handler: Callable[[_Request], _Response]
+    ) -> _Response:
+        attempts = itertools.count(1)
+        while True:
+            with self._attempt(request, next(attempts)) as (fitted, view):
+                return _stamped(handler(fitted), view)
+
+    async def awrap_model_call(
+        self, request: _Request, handler: Callable[[_Request], Awaitable[_Response]]
+    ) -> _Response:
+        attempts = itertools.count(1)
+        while True:
+            with self._attempt(request, next(attempts)) as (fitted, view):
+                return _stamped(await handler(fitted), view)
+
+    @contextmanager
+    def _attempt(self, request: _Request, number: int) -> Iterator[tuple[_Request, View]]:
+        """Give a request that fits. An overflow is swallowed, and makes the next one smaller."""
+        key = _key(request.runtime, request.messages)
+        with self._lock:  # it is taken out while in use, so that no two runs share it
+            mirror = self._mirrors.pop(key, None)
+        if mirror is None or not mirror.opens(request.messages):
+            mirror = Mirror(self._blank.copy())
+        view = mirror.follow(request)
+        lead = [message.id for message in view.budget.lead]
+        sent: list[Any] = [langchain.encode(m) for m in view.messages if m.id not in lead]
+        try:
+            yield request.override(messages=sent), view
+        except Exception as error:
+            failure = typed(error)
+            if number == _MOST_ATTEMPTS or not isinstance(failure, ContextOverflowError):
+                raise
+            mirror.sizing.lower(mirror.thread, view, failure)
+        finally:
+            with self._lock:
+                self._mirrors[key] = mirror
+                if len(self._mirrors) > self._most:
+                    self._mirrors.popitem(last=False)
+
+    def _recall(
+        self,
+        runtime: ToolRuntime[Any, Any],
+        id: str = "",
+        query: str = "",
+        lines: Annotated[str | int, "A range such as 10-40"] = "",
+        page: int = 1,
+    ) -> str:
+        messages = runtime.state["messages"]
+        try:
+            with self._lock:
+                mirror = self._mirrors.get(_key(runtime, messages))
+                if mirror and mirror.opens(messages):
+                    return mirror.thread.recall(id, query, str(lines), page)
+            mirror = Mirror(self._blank.copy())  # resumed after a restart, or pushed out
+            for message in messages:
+                mirror.add(message)
+            return mirror.thread.recall(id, query, str(lines), page)
+        except ValueError as error:
+            raise ToolException(f"Error: {error}") from None
+
+
+def _key(runtime: Any, messages: Sequence[BaseMessage]) -> object:
+    """Where to look for a conversation. Only `Mirror.opens` says whether it is the same one."""
+    thread_id = getattr(getattr(runtime, "execution_info", None), "thread_id", None)
+    return thread_id, messages[0].id if messages else None
+
+
+def _stamped(response: _Response, view: View) -> _Response:
+    """Note which prefix thinking was signed against, where a checkpoint will keep it."""
+    for message in response.result:
+        if langchain.signed_in(message):
+            message.response_metadata[langchain.PREFIX_KEY] = view.fingerprint
+    return response

@@ -1,0 +1,78 @@
+"""A thread that follows the messages in a LangGraph state."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from langchain.agents.middleware import ModelRequest
+from langchain_core.messages import BaseMessage, SystemMessage
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from pydantic import TypeAdapter
+
+from longthread.agent.sizing import Sizing
+from longthread.context.view import View
+from longthread.messages import AIMessage, Message, derived_id, langchain, to_json
+from longthread.models.langchain import LangChainModel
+from longthread.thread import Thread
+
+
+class Mirror:
+    """Only a cache: all that it holds can be worked out again from the messages."""
+
+    def __init__(self, thread: Thread) -> None:
+        self.thread = thread
+        self.sizing: Sizing
+        self._seen: list[BaseMessage] = []
+        self._model: object = None
+        self._prompt: SystemMessage | None = None
+        self._lead: tuple[Message, ...] = ()
+        self._offer: object = None
+        self._schemas = ""
+
+    def opens(self, messages: Sequence[BaseMessage]) -> bool:
+        """Whether the messages only add to those seen. Within a run it just compares pointers."""
+        return self._seen == messages[: len(self._seen)]
+
+    def follow(self, request: ModelRequest[Any]) -> View:
+        """Take in what is new, and fit it.
+
+        Each reply is preceded by the view that it answered, so a mirror that starts late takes
+        the same decisions as one that was always there.
+        """
+        self._configure(request)
+        for message in request.messages[len(self._seen) :]:
+            answered = self._view() if message.type == "ai" else None
+            added = self.add(message)
+            if answered and isinstance(added, AIMessage):
+                self.sizing.calibrate(self.thread, answered, added.usage)
+        self._seen = list(request.messages)  # a checkpoint gives equal objects, not the same ones
+        return self._view()
+
+    def add(self, source: BaseMessage) -> Message:
+        log = self.thread.log
+        id = derived_id(source.id or str(len(self._seen)))
+        while id in log.history.messages:
+            id = derived_id(id)
+        message = langchain.decode(source, id)
+        log.append(message)
+        self._seen.append(source)
+        return message
+
+    def _view(self) -> View:
+        budget = self.sizing.budget(self.thread, self._lead, self._schemas)
+        return self.thread.engine(budget).view(budget)
+
+    def _configure(self, request: ModelRequest[Any]) -> None:
+        """Other middleware may change any of these from step to step."""
+        if request.model is not self._model:
+            self._model, self.sizing = request.model, Sizing(LangChainModel(request.model))
+        if (prompt := request.system_message) != self._prompt:
+            self._prompt, self._lead = prompt, (langchain.decode(prompt),) if prompt else ()
+        if (offer := (list(request.tools), request.response_format)) != self._offer:
+            schemas = [t if isinstance(t, dict) else convert_to_openai_tool(t) for t in offer[0]]
+            if reply := getattr(request.response_format, "schema", None):
+                schemas.append(
+                    reply if isinstance(reply, dict) else TypeAdapter(reply).json_schema()
+                )
+            self._offer, self._schemas = offer, to_json(schemas).decode()
