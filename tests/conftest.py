@@ -1,5 +1,7 @@
 import os
+import uuid
 
+import psycopg
 import pytest
 from hypothesis import HealthCheck, settings
 from servers import Server
@@ -22,6 +24,7 @@ def no_ambient_providers(monkeypatch, tmp_path):
     for name in list(os.environ):
         if name.endswith(("API_KEY", "API_BASE")) or name in ("BASE_URL", "LONGTHREAD_MODEL"):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("LONGTHREAD_DB", str(tmp_path / "data" / "longthread.db"))
     monkeypatch.chdir(tmp_path)
 
 
@@ -36,3 +39,23 @@ def server():
 def agent(server):
     """Makes an agent that talks to `server`."""
     return lambda model="gpt-4.1", **settings: Agent(model, base_url=server.url, **settings)
+
+
+@pytest.fixture
+def postgres():
+    """The URL of an empty database on the server that `.ci/postgres` starts."""
+    if not (admin := os.environ.get("LONGTHREAD_TEST_POSTGRES")):
+        pytest.skip("no PostgreSQL: run the tests through .ci/postgres")
+    name = f"test_{uuid.uuid4().hex}"
+    with psycopg.connect(admin, autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+        yield admin.replace("/postgres?", f"/{name}?")
+        connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def db(request, monkeypatch):
+    """Makes each kind of database the default in turn."""
+    if request.param == "postgres":
+        monkeypatch.setenv("LONGTHREAD_DB", request.getfixturevalue("postgres"))
+    return os.environ["LONGTHREAD_DB"]

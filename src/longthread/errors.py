@@ -36,6 +36,18 @@ class ThreadConflictError(LongthreadError):
     """The thread changed, or is in use, while a run depended on it."""
 
 
+class StorageError(LongthreadError):
+    """The database could not be read or written. What failed is in neither it nor the thread."""
+
+
+class NotFoundError(StorageError, LookupError):
+    """No project or session has that name or id."""
+
+
+class NameTakenError(StorageError):
+    """Another project or session has that name."""
+
+
 class StepLimitError(LongthreadError):
     """A run reached `max_steps`. Running the same thread again carries on."""
 
@@ -114,6 +126,18 @@ class ModelTimeoutError(ModelConnectionError):
 
 class MCPError(LongthreadError):
     """An MCP server could not be reached, or a request to it failed."""
+
+
+class NodeError(LongthreadError):
+    """A node of a graph failed. What it raised is this error's `__cause__`.
+
+    Attributes:
+        node: Its name.
+    """
+
+    def __init__(self, message: str, node: str = "") -> None:
+        super().__init__(message)
+        self.node = node
 
 
 class ContextWarning(UserWarning):

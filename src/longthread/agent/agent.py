@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Generator, Iterable
 from contextlib import aclosing, closing
-from typing import TypedDict, Unpack
+from typing import Any, TypedDict, Unpack, overload
 
 from longthread import runtime
+from longthread.agent.node import ModelNode
 from longthread.agent.note import write_note
-from longthread.agent.run import Run, claim
+from longthread.agent.run import Run, own_call
 from longthread.agent.sizing import Sizing
 from longthread.agent.toolset import Toolset
 from longthread.errors import ConfigError
+from longthread.graph.events import listening
+from longthread.graph.nodes import Graph, Operand
 from longthread.messages import (
     AIMessage,
     AIMessageChunk,
@@ -25,7 +28,7 @@ from longthread.messages import (
     ToolCallEvent,
     ToolMessage,
 )
-from longthread.models import Model, ModelSettings, open_model
+from longthread.models import Model, ModelSettings, ModelSource, open_model
 from longthread.thread import Thread
 from longthread.thread.thread import AGENT_PROMPT_ID
 from longthread.tools import DEFAULT_TIMEOUT, Tool, ToolSource, answer, failure
@@ -41,7 +44,7 @@ class RunOptions(TypedDict, total=False):
     system_prompt_override: str | None
 
 
-class Agent:
+class Agent(ModelNode):
     """A model with tools. It holds no conversation, so any number of threads can share it.
 
     Args:
@@ -50,18 +53,20 @@ class Agent:
         auto_tool_call: With False, a run ends at calls that wait for your approval.
         max_steps: The most model calls in one run.
         tool_timeout: Seconds for each tool call; None for no limit.
+        name: What it is called as a node of a graph.
         settings: For the model; see `ModelSettings`.
     """
 
     def __init__(
         self,
-        model: str | Model,
+        model: ModelSource,
         *,
         tools: ToolSource | None = None,
         system_prompt: str | None = None,
         auto_tool_call: bool = True,
         max_steps: int = 2_000,
         tool_timeout: float | None = DEFAULT_TIMEOUT,
+        name: str = "agent",
         **settings: Unpack[ModelSettings],
     ) -> None:
         if max_steps < 1:
@@ -72,6 +77,7 @@ class Agent:
         self.auto_tool_call = auto_tool_call
         self.max_steps = max_steps
         self.tool_timeout = tool_timeout
+        self.name = name
 
     @property
     def model(self) -> Model:
@@ -88,14 +94,29 @@ class Agent:
     def __repr__(self) -> str:
         return f"Agent({self.model.name!r}, tools=[{', '.join(self._toolset.tools)}])"
 
-    def __or__(self, thread: Thread) -> AIMessage:
-        return thread | self if isinstance(thread, Thread) else NotImplemented
+    @overload
+    def __or__(self, other: Thread) -> AIMessage: ...
+    @overload
+    def __or__(self, other: Operand) -> Graph: ...
+    def __or__(self, other: Any) -> Any:
+        return other | self if isinstance(other, Thread) else super().__or__(other)
+
+    async def run(self, inputs: Conversation, /) -> str:
+        """What it does as a node: gives the text of its answer."""
+        reply = await self.ainvoke(inputs)
+        if reply.tool_calls:
+            raise ConfigError("nobody can approve a call inside a graph: set auto_tool_call=True")
+        return reply.content
 
     async def ainvoke(self, thread: Conversation, **options: Unpack[RunOptions]) -> AIMessage:
         """Run until the model answers, or calls wait for approval, and return its last reply."""
-        run = self._run(thread, **options)
-        async for _ in run.events():
-            pass
+        # A streamed graph hears this run, but not the runs that its tools make.
+        with listening(None) as listener:
+            run = self._run(thread, stream=listener is not None, **options)
+            async with aclosing(run.events()) as events:
+                async for event in events:
+                    if listener:
+                        listener(event)
         return run.reply
 
     def invoke(self, thread: Conversation, **options: Unpack[RunOptions]) -> AIMessage:
@@ -157,20 +178,24 @@ class Agent:
         self, call: ToolCall | ToolCallEvent, *, thread: Thread, reason: str = ""
     ) -> ToolMessage:
         """Answer a pending call with the user's refusal, for the model to read."""
-        call = claim(thread, call.call if isinstance(call, ToolCallEvent) else call)
-        result = failure(call, f"not run: the user declined this call. {reason}".strip())
-        thread.append(result)
+        with thread.log:
+            call = own_call(
+                call.call if isinstance(call, ToolCallEvent) else call, thread.pending_calls
+            )
+            result = failure(call, f"not run: the user declined this call. {reason}".strip())
+            thread.append(result)
         return result
 
     async def acompact(self, thread: Thread) -> bool:
         """What `thread.branch.compress` does. Returns whether there was anything to compact."""
         await self.model.prepare()
         await self._toolset.prepare()
-        budget, offer = self._run(thread).plan()
-        if not thread.engine(budget).can_compact(budget):
-            return False
+        async with thread.log:
+            budget, offer = self._run(thread).plan()
+            if not thread.engine(budget).can_compact(budget):
+                return False
         note = await write_note(self.model, thread, budget, offer.specs)
-        with thread.log.lock:
+        async with thread.log:
             return thread.engine().compact(budget, note)
 
     def _run(

@@ -10,15 +10,16 @@ from itertools import accumulate, takewhile
 
 from msgspec.structs import replace
 
+from longthread.agent import traced
 from longthread.context.budget import Budget
 from longthread.context.digest import note_tokens
-from longthread.context.entries import Spent
 from longthread.context.tally import Tally
 from longthread.context.turn import CONTINUE
 from longthread.errors import BudgetError, ContextWarning, ModelError
 from longthread.messages import AIMessage, HumanMessage, Message
 from longthread.models import Model, Request, ToolSpec
 from longthread.thread import Thread
+from longthread.thread.log import Spent
 
 # The digest keeps the names and figures far better than a summary does, so this asks for the rest.
 _PROMPT = (
@@ -46,13 +47,17 @@ async def write_note(
     try:
         messages = _seen_so_far(thread, budget, budget.counter.count_message(ask))
         request = Request([*messages, ask], tools, allow_calls=False)
-        async with asyncio.timeout(_SECONDS), contextlib.aclosing(model.generate(request)) as parts:
+        async with (
+            asyncio.timeout(_SECONDS),
+            contextlib.aclosing(traced.generate(model, request)) as parts,
+        ):
             (reply,) = [part async for part in parts if isinstance(part, AIMessage)]
     except (ModelError, BudgetError, TimeoutError) as error:
         reason = str(error) or f"it took over {_SECONDS} s"
         warnings.warn(f"no note joins this digest: {reason}", ContextWarning, stacklevel=2)
         return ""
-    thread.log.append(Spent(reply))
+    async with thread.log:
+        thread.log.append(Spent(reply))
     return "" if reply.tool_calls else reply.content.strip()
 
 

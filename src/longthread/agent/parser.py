@@ -11,12 +11,12 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError, create_mod
 
 from longthread import runtime
 from longthread.agent.agent import Conversation, as_thread
+from longthread.agent.node import ModelNode
 from longthread.agent.run import Run
 from longthread.agent.schemas import enforceable, is_strict
 from longthread.agent.sizing import Sizing
 from longthread.agent.toolset import Offer, Toolset
 from longthread.context.budget import Budget
-from longthread.context.entries import Spent
 from longthread.context.view import View
 from longthread.errors import BadRequestError, ConfigError, ContextOverflowError, ParseError
 from longthread.messages import (
@@ -28,9 +28,10 @@ from longthread.messages import (
     ToolMessage,
     to_json,
 )
-from longthread.models import Model, ModelSettings, ToolSpec, open_model
+from longthread.models import Model, ModelSettings, ModelSource, ToolSpec, open_model
 from longthread.models.base import OutputFormat
 from longthread.text import one_line
+from longthread.thread.log import Spent
 from longthread.tools.function import faults_of, without_titles
 
 T = TypeVar("T")
@@ -42,7 +43,7 @@ _WRAPPER = "value"
 _REFUSALS = ("content_filter", "refusal")
 
 
-class Parser(Generic[T]):
+class Parser(ModelNode, Generic[T]):
     """Has a model fill in a schema. It never adds a message to the thread that it reads.
 
     Args:
@@ -50,16 +51,18 @@ class Parser(Generic[T]):
         method: By default "function_calling", or for a self-hosted model "json_schema", which its
             server enforces while it writes.
         max_attempts: An answer that fails validation goes back to the model with the errors.
+        name: What it is called as a node of a graph.
     """
 
     def __init__(
         self,
-        model: str | Model,
+        model: ModelSource,
         *,
         schema: type[T] | None = None,
         method: Method | None = None,
         system_prompt: str | None = None,
         max_attempts: int = 3,
+        name: str = "parser",
         **settings: Unpack[ModelSettings],
     ) -> None:
         if method not in (None, *get_args(Method)):
@@ -71,11 +74,16 @@ class Parser(Generic[T]):
             "json_schema" if self.model.self_hosted else "function_calling"
         )
         self.system_prompt, self.max_attempts = system_prompt, max_attempts
+        self.name = name
         self._target = None if schema is None else _Target(schema, self.method)
 
     @property
     def model(self) -> Model:
         return self._sizing.model
+
+    async def run(self, inputs: Conversation, /) -> T:
+        """What it does as a node."""
+        return await self.aparse(inputs)
 
     @overload
     def parse(self, input: Conversation, *, system_prompt_override: str | None = None) -> T: ...
@@ -114,7 +122,8 @@ class Parser(Generic[T]):
             run.offer = target.offer
             async for _event in run.events():
                 pass
-            source.log.append(Spent(reply := run.reply))
+            async with source.log:
+                source.log.append(Spent(reply := run.reply))
             raw = _answer_in(reply)
             try:
                 return target.validate(raw)

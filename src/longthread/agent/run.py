@@ -11,11 +11,12 @@ from typing import cast
 
 from msgspec.structs import replace
 
+from longthread.agent import traced
 from longthread.agent.note import write_note
 from longthread.agent.sizing import Sizing
 from longthread.agent.toolset import Offer, Toolset
 from longthread.context.budget import Budget
-from longthread.context.entries import Removed, Spent, Started
+from longthread.context.entries import Removed, Started
 from longthread.context.view import View
 from longthread.errors import (
     BadRequestError,
@@ -40,6 +41,7 @@ from longthread.messages import (
 )
 from longthread.models import Model
 from longthread.thread import Thread
+from longthread.thread.log import Spent
 from longthread.tools import answer
 
 _MOST_ATTEMPTS = 8  # at finding a size that the model takes
@@ -68,16 +70,20 @@ class Run:
     produced: list[Message] = field(default_factory=list)
     reply: AIMessage = field(init=False)
 
-    async def events(self) -> AsyncGenerator[StreamEvent, None]:
+    def events(self) -> AsyncGenerator[StreamEvent, None]:
+        return traced.turn(self, self._steps())
+
+    async def _steps(self) -> AsyncGenerator[StreamEvent, None]:
         try:
             await self.model.prepare()
             await self.toolset.prepare()
             for step in itertools.count():
-                if calls := self.thread.pending_calls:
+                if calls := self._due():
+                    must_wait = any(map(self._needs_approval, calls))
                     async with aclosing(self._use_tools(calls)) as events:
                         async for event in events:
                             yield event
-                    if any(map(self._needs_approval, calls)):
+                    if must_wait:
                         return
                 if step == self.max_steps:
                     raise StepLimitError(f"no answer after {step} steps; run again to carry on")
@@ -85,7 +91,6 @@ class Run:
                     async for event in events:
                         yield event
                 if not self.reply.tool_calls:
-                    self._tidy()
                     return
         except LongthreadError as error:
             error.messages = [*self.produced, *error.messages]
@@ -105,7 +110,7 @@ class Run:
             shown = False
             try:
                 request = offer.request(view.messages, self.stream)
-                async with aclosing(self.model.generate(request)) as parts:
+                async with aclosing(traced.generate(self.model, request)) as parts:
                     async for part in parts:
                         if isinstance(part, AIMessage):
                             reply = part
@@ -117,28 +122,35 @@ class Run:
                             text.append(part.content)
                             yield AssistantEvent(part.content)
             except BadRequestError as error:
-                if shown or not attempts_left or not self._adapt(view, offer, error):
-                    raise
+                async with log:
+                    if shown or not attempts_left or not self._adapt(view, offer, error):
+                        raise
                 continue
             except (asyncio.CancelledError, GeneratorExit):
                 # The user has read this much. A stream that is closed late must not cut in, though.
-                if text and log.asker is self and log.version == version:
-                    thread.append(AIMessage("".join(text), finish_reason="cancelled"))
+                async with log:
+                    if text and log.asker is self and log.version == version:
+                        thread.append(AIMessage("".join(text), finish_reason="cancelled"))
                 raise
             truncated = self.sizing.noticed_truncation(thread, view, reply.usage)
             if not truncated or shown or not attempts_left:
                 break
-            log.append(Spent(reply))
-        self.sizing.calibrate(thread, view, reply.usage)
-        self._keep(reply, view, version)
+            async with log:
+                log.append(Spent(reply))
+        async with log:
+            self.sizing.calibrate(thread, view, reply.usage)
+            self._keep(reply, view, version)
 
     async def _view(self) -> tuple[View, Offer]:
-        budget, offer = self.plan()
-        engine, note = self.thread.engine(budget), ""
-        if self.thread.options.compression_prompt and engine.overflows(budget):
-            note = await write_note(self.model, self.thread, budget, offer.specs)
-        with self.thread.log.lock:
-            return self.thread.engine().view(budget, note), offer
+        thread = self.thread
+        async with thread.log:
+            budget, offer = self.plan()
+            engine = thread.engine(budget)
+            if not (thread.options.compression_prompt and engine.overflows(budget)):
+                return engine.view(budget), offer
+        note = await write_note(self.model, thread, budget, offer.specs)
+        async with thread.log:
+            return thread.engine().view(budget, note), offer
 
     def plan(self) -> tuple[Budget, Offer]:
         """The budget and tools of the next request. `recall` is there when it can be of use."""
@@ -169,13 +181,14 @@ class Run:
         log = self.thread.log
         if reply.signed:
             reply = replace(reply, prefix=view.fingerprint)
-        with log.lock:
-            if log.version != version:
-                log.append(Spent(reply))
-                raise _conflict("the model was answering", reply)
-            calls = _with_unique_ids(reply.tool_calls, log.history.call_ids)
-            self.reply = reply if calls == reply.tool_calls else replace(reply, tool_calls=calls)
-            self.produced.append(self.thread.append(self.reply))
+        if log.version != version:
+            log.append(Spent(reply))
+            raise _conflict("the model was answering", reply)
+        calls = _with_unique_ids(reply.tool_calls, log.history.call_ids)
+        self.reply = reply if calls == reply.tool_calls else replace(reply, tool_calls=calls)
+        self.produced.append(self.thread.append(self.reply))
+        if not calls:
+            self._tidy()
 
     # The tools' side of a step
 
@@ -183,7 +196,7 @@ class Run:
         self.reply = cast(AIMessage, self.thread.log.history.turns[-1].lead)
         for call in calls:
             yield ToolCallEvent(call)
-        unanswered = set(map(id, self.thread.pending_calls))  # the reader may have stepped in
+        unanswered = set(map(id, self._due()))  # the reader may have stepped in
         calls = [
             call for call in calls if id(call) in unanswered and not self._needs_approval(call)
         ]
@@ -202,42 +215,46 @@ class Run:
     async def use_tool(self, call: ToolCall) -> ToolMessage:
         """Run a pending call. Its start is logged first, so that it can never run twice."""
         log = self.thread.log
-        pending = claim(self.thread, call)
+        async with log:
+            pending = own_call(call, self._due())
+            log.append(Started((call.id,)))
         result = await answer(call, self.toolset.for_thread(self.thread), self.tool_timeout)
-        with log.lock:
+        async with log:
             if not log.history.awaits(pending):
                 raise _conflict(f"{call.name} was running", result)
             self.produced.append(self.thread.append(result))
         return result
 
+    def _due(self) -> list[ToolCall]:
+        """The pending calls, and those that were interrupted but are safe to make again."""
+        history, toolset = self.thread.log.history, self.toolset
+        return history.pending + [c for c in history.interrupted if toolset.is_idempotent(c.name)]
+
     def _needs_approval(self, call: ToolCall) -> bool:
-        return not self.auto_tool_call and call.name != self.toolset.recall_name
+        if self.auto_tool_call or call.name == self.toolset.recall_name:
+            return False
+        return not any(call is approved for approved in self.thread.log.history.interrupted)
 
     def _tidy(self) -> None:
         """Take out of the finished turn what the thread's `auto_append_*` options do not want."""
         options, log = self.thread.options, self.thread.log
         unwanted = [] if options.auto_append_ai_message else [self.reply.id]
+        wanted = {
+            "assistant": options.auto_append_tool_calls,
+            "tool": options.auto_append_tool_results,
+        }
         earlier = itertools.islice(reversed(log.history.turns), 1, None)
         for turn in itertools.takewhile(lambda turn: turn.results, earlier):
-            for message in turn.messages:
-                is_result = message.role == "tool"
-                if not (
-                    options.auto_append_tool_results
-                    if is_result
-                    else options.auto_append_tool_calls
-                ):
-                    unwanted.append(message.id)
+            unwanted += (message.id for message in turn.messages if not wanted[message.role])
         if unwanted:
             log.append(Removed(tuple(unwanted)))
 
 
-def claim(thread: Thread, call: ToolCall) -> ToolCall:
-    """Mark a pending call as dealt with, and return the thread's own copy of it."""
-    with thread.log.lock:
-        for pending in thread.pending_calls:
-            if (pending.id, pending.name) == (call.id, call.name):
-                thread.log.append(Started((call.id,)))
-                return pending
+def own_call(call: ToolCall, due: list[ToolCall]) -> ToolCall:
+    """The thread's own copy of a call that is due."""
+    for own in due:
+        if (own.id, own.name) == (call.id, call.name):
+            return own
     raise ThreadConflictError(
         f"the call {call.id} to {call.name} is not pending: it has been run, or the thread moved on"
     )

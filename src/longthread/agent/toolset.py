@@ -50,6 +50,9 @@ class Toolset:
         )
         self.tools = tools  # last, so that a run on another thread never finds half an offer
 
+    def is_idempotent(self, name: str) -> bool:
+        return name == self.recall_name or (name in self.tools and self.tools[name].idempotent)
+
     def for_thread(self, thread: Thread) -> dict[str, Tool]:
         """The tools by name, with a `recall` that can read this thread and no other."""
 

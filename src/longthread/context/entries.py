@@ -1,42 +1,45 @@
-"""The decisions that a log holds beside its messages. Each names messages by id."""
+"""The decisions that a log holds beside its messages. Each names messages by id.
+
+Tags and field names are part of the stored format.
+"""
 
 from __future__ import annotations
 
 from msgspec import Struct
 
-from longthread.messages import AIMessage, Message, SystemMessage
+from longthread.messages import AnyMessage, Message, SystemMessage
 
 
-class Decision(Struct, frozen=True, tag=True, omit_defaults=True):
+class Decision(Struct, frozen=True, omit_defaults=True):
     pass
 
 
-class Instructed(Decision, frozen=True):
+class Instructed(Decision, frozen=True, tag="instructed"):
     """From here on, this is the system message that leads each view."""
 
     message: SystemMessage | None
 
 
-class Started(Decision, frozen=True):
+class Started(Decision, frozen=True, tag="started"):
     """These calls were handed to their tools, so they may have had their effects."""
 
     call_ids: tuple[str, ...]
 
 
-class Removed(Decision, frozen=True):
+class Removed(Decision, frozen=True, tag="removed"):
     """These messages are no longer part of the conversation."""
 
     ids: tuple[str, ...]
 
 
-class Shortened(Decision, frozen=True):
+class Shortened(Decision, frozen=True, tag="shortened"):
     """From here on, views show this form in place of the message with the same id."""
 
-    form: Message
+    form: AnyMessage
     lossless: bool = False
 
 
-class Hidden(Decision, frozen=True):
+class Hidden(Decision, frozen=True, tag="hidden"):
     """Views show `text` in place of a result, or with None, neither the result nor its call."""
 
     id: str
@@ -49,23 +52,17 @@ class Hidden(Decision, frozen=True):
         return placeholder
 
 
-class Restored(Decision, frozen=True):
+class Restored(Decision, frozen=True, tag="restored"):
     """These results are no longer hidden."""
 
     ids: tuple[str, ...]
 
 
-class Compacted(Decision, frozen=True):
+class Compacted(Decision, frozen=True, tag="compacted"):
     """The view starts over with these turns, given by id, and these new messages."""
 
-    view: tuple[str | Message, ...]
+    view: tuple[str | AnyMessage, ...]
     note: str = ""
-
-
-class Spent(Decision, frozen=True):
-    """A reply that was paid for but is no part of the conversation, such as a note."""
-
-    reply: AIMessage
 
 
 Entry = Message | Decision

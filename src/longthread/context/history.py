@@ -46,6 +46,7 @@ class History:
         self._shortened: dict[str, Message] = {}
         self._turn_of: dict[str, Turn] = {}
         self._started: set[str] = set()
+        self._settled: set[str] = set()
         self._standing: list[Turn] = []
         self._asks_read = 0
         for entry in entries:
@@ -64,8 +65,16 @@ class History:
     @property
     def pending(self) -> list[ToolCall]:
         """The calls at the very end that have neither a result nor been started."""
+        return [call for call in self._unanswered() if call.id not in self._started]
+
+    @property
+    def interrupted(self) -> list[ToolCall]:
+        """The calls at the very end that were started and have no result."""
+        return [call for call in self._unanswered() if call.id in self._started]
+
+    def _unanswered(self) -> list[ToolCall]:
         steps = self.turns[-1].steps if self.turns else ()
-        return [call for call, result in steps if not result and call.id not in self._started]
+        return [call for call, result in steps if not result and call.id not in self._settled]
 
     def awaits(self, call: ToolCall) -> bool:
         """Whether a result for this call would still be in its place."""
@@ -91,7 +100,9 @@ class History:
             case Message():
                 self.messages[entry.id] = entry
                 if isinstance(entry, AIMessage):
-                    self._started.difference_update(call.id for call in entry.tool_calls)
+                    for call in entry.tool_calls:  # a server may use an id again
+                        self._started.discard(call.id)
+                        self._settled.discard(call.id)
                     self.signed = self.signed or bool(entry.signed)
                 self._place(entry)
             case Started():
@@ -186,7 +197,7 @@ class History:
                 self._show(message.id)
                 continue
             if isinstance(message, ToolMessage):  # a call that was answered never runs again
-                self._started.add(message.tool_call_id)
+                self._settled.add(message.tool_call_id)
             for index in (self.messages, self._turn_of, self._shortened, self.hidden):
                 index.pop(message.id, None)
         if not still_live or (self.asks and self.asks[-1] not in reversed(self.live)):

@@ -12,6 +12,7 @@ from longthread.messages.events import (
 from longthread.messages.values import (
     AIMessage,
     AIMessageChunk,
+    AnyMessage,
     CompressedMessage,
     HumanMessage,
     Json,
@@ -33,6 +34,7 @@ from longthread.messages.values import (
 __all__ = [
     "AIMessage",
     "AIMessageChunk",
+    "AnyMessage",
     "AssistantEvent",
     "CompressedMessage",
     "HumanMessage",

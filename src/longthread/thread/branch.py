@@ -69,7 +69,7 @@ class Branches:
 
     def fork(self, at: Message | str | int = -1) -> BranchNode:
         """Switch to a new branch that ends with a message, given as itself, its id or its index."""
-        with self._log.lock:
+        with self._log:
             id = self._thread[at].id if isinstance(at, int) else getattr(at, "id", at)
             message = next((original_of(m) for m in self._thread if m.id == id), None)
             if message is None:

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
+from typing import Protocol
 
 from msgspec import Struct
 
-from longthread.context.entries import Compacted, Entry, Instructed, Removed, Spent
+from longthread import runtime
+from longthread.context.entries import Compacted, Entry, Instructed, Removed
 from longthread.context.history import History
-from longthread.messages import CompressedMessage, Message, new_id
+from longthread.errors import StorageError
+from longthread.messages import AIMessage, CompressedMessage, Message, new_id
+from longthread.thread.options import ThreadOptions
 
 ROOT = "root"
 
 
-class Forked(Struct, frozen=True, tag=True):
+class Forked(Struct, frozen=True, tag="forked"):
     """A new active node, which shares the first `inherited` entries of its parent."""
 
     id: str
@@ -24,13 +29,28 @@ class Forked(Struct, frozen=True, tag=True):
     inherited: int
 
 
-class Switched(Struct, frozen=True, tag=True):
+class Switched(Struct, frozen=True, tag="switched"):
     """Another node is the active one."""
 
     id: str
 
 
-LogEntry = Entry | Forked | Switched
+class Spent(Struct, frozen=True, tag="spent"):
+    """A reply that was paid for but is no part of the conversation, such as a note."""
+
+    reply: AIMessage
+
+
+class Calibrated(Struct, frozen=True, tag="calibrated"):
+    """A model counts this many tokens of this conversation for each one that we count."""
+
+    model: str
+    scale: float
+
+
+LogEntry = Entry | Forked | Switched | Spent | Calibrated
+_BESIDE_THE_BRANCHES = (Forked, Switched, Spent, Calibrated)
+_CHANGES = (Message, Instructed, Removed)
 
 
 @dataclass(eq=False)
@@ -51,43 +71,85 @@ class BranchNode:
         return next((item for item in view if isinstance(item, CompressedMessage)), None)
 
 
+class Journal(Protocol):
+    """Where a log is stored."""
+
+    def write(self, position: int, entries: Sequence[LogEntry], /) -> None:
+        """Store all of them durably, or none. Raises ThreadConflictError if the place is taken."""
+
+    def configure(self, options: ThreadOptions) -> None: ...
+
+
 class Log:
     """Entries in the order they happened. All else here is derived from them.
+
+    `with log:` is a transaction. It excludes other threads, and at its end stores what was added,
+    or else takes it back and raises. `async with log:` stores without blocking the event loop, and
+    its body must not await.
 
     Attributes:
         version: Changes whenever the conversation does, but not with decisions about its view.
         asker: The run that asked a model last.
-        lock: Blocking calls run the agent on another thread than their caller's.
+        scales: For each model, its tokens per counted token on this conversation.
     """
 
     def __init__(self) -> None:
         self.version = 0
         self.asker: object = None
-        self.lock = threading.RLock()
+        self.journal: Journal | None = None
+        self._lock, self._storing = threading.RLock(), threading.Lock()
+        self._depth = self._opened_at = self._stored = 0
+        self._history: History | None = None
+        self._reset()
+
+    def _reset(self) -> None:
         self.entries: list[LogEntry] = []
         self.active = BranchNode(ROOT)
         self.nodes = {ROOT: self.active}
-        self._history: History | None = None
+        self.scales: dict[str, float] = {}
+        self._leave_branch()
 
     @property
     def history(self) -> History:
         """The fold of the active branch."""
-        with self.lock:
+        with self._lock:
             if self._history is None:
                 self._history = History(self.path_entries())
             return self._history
 
     def append(self, entry: LogEntry) -> None:
         """Add an entry to the active branch. A compaction, or a node with children, forks it."""
-        grows = not isinstance(entry, Forked | Switched | Spent)
-        with self.lock:
-            if grows and (isinstance(entry, Compacted) or self.active.children):
-                self.replay(Forked(new_id(), self.active.id, len(self.active.entries)))
-            self.replay(entry)
+        with self:
+            on_branch = not isinstance(entry, _BESIDE_THE_BRANCHES)
+            if on_branch and (isinstance(entry, Compacted) or self.active.children):
+                self._add([Forked(new_id(), self.active.id, len(self.active.entries))])
+            self._add([entry])
 
-    def replay(self, entry: LogEntry) -> None:
-        """Add an entry exactly as another log has it."""
-        self.entries.append(entry)
+    def load(self, entries: Sequence[LogEntry]) -> None:
+        """Add entries exactly as another log has them, and without storing them."""
+        with self._lock:
+            self._add(entries)
+            self._stored = len(self.entries)
+
+    def catch_up(self, read_from: Callable[[int], Sequence[LogEntry]]) -> None:
+        """Take in what others have stored."""
+        with self._storing:
+            if news := read_from(self._stored):
+                self._take_back()
+                self.load(news)
+
+    def _add(self, entries: Sequence[LogEntry]) -> None:
+        self.entries += entries
+        for entry in entries:
+            if isinstance(entry, _BESIDE_THE_BRANCHES):
+                self._follow(entry)
+                continue
+            self.version += isinstance(entry, _CHANGES)
+            self.active.entries.append(entry)
+            if self._history is not None:
+                self._history.apply(entry)
+
+    def _follow(self, entry: Forked | Switched | Spent | Calibrated) -> None:
         if isinstance(entry, Forked):
             parent = self.nodes[entry.parent_id]
             if parent is not self.active or entry.inherited < len(parent.entries):
@@ -98,15 +160,64 @@ class Log:
         elif isinstance(entry, Switched):
             self._leave_branch()
             self.active = self.nodes[entry.id]
-        else:
-            self.version += isinstance(entry, Message | Instructed | Removed)
-            self.active.entries.append(entry)
-            if self._history is not None:
-                self._history.apply(entry)
+        elif isinstance(entry, Calibrated):
+            self.scales[entry.model] = entry.scale
 
     def _leave_branch(self) -> None:
         self.version += 1
         self._history = None
+
+    # Transactions
+
+    def __enter__(self) -> None:
+        self._lock.acquire()
+        if not self._depth:
+            self._opened_at = len(self.entries)
+        self._depth += 1
+
+    def __exit__(self, *_: object) -> None:
+        if store := self._close():
+            store()
+
+    async def __aenter__(self) -> None:
+        self.__enter__()
+
+    async def __aexit__(self, *_: object) -> None:
+        if store := self._close():
+            await runtime.in_thread(store)
+
+    def _close(self) -> Callable[[], None] | None:
+        """Leave a transaction, and return what remains to be done outside the lock."""
+        self._depth -= 1
+        entries, end = self.entries, len(self.entries)
+        must_store = self.journal and not self._depth and end > self._opened_at
+        self._lock.release()
+        return partial(self._store, entries, end) if must_store else None
+
+    def _store(self, entries: list[LogEntry], end: int) -> None:
+        with self._storing:
+            if (
+                entries is not self.entries
+                and self.entries[end - 1 : end] != entries[end - 1 : end]
+            ):
+                raise StorageError("this was not stored, because a write just before it failed")
+            if self.journal and end > self._stored:
+                try:
+                    self.journal.write(self._stored, entries[self._stored : end])
+                except BaseException:
+                    self._take_back()
+                    raise
+                self._stored = end
+
+    def _take_back(self) -> None:
+        """Forget what is not stored, so that memory and journal agree."""
+        with self._lock:
+            if len(self.entries) > self._stored:
+                stored = self.entries[: self._stored]
+                self._reset()
+                self.load(stored)
+
+    # The tree
 
     def path(self) -> list[BranchNode]:
         """The nodes from the root to the active one."""

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from longthread import runtime
 from longthread.context.budget import DEFAULT_BUDGET, Budget
 from longthread.context.engine import Engine
-from longthread.context.entries import Hidden, Instructed, Removed, Restored, Spent
+from longthread.context.entries import Hidden, Instructed, Removed, Restored
 from longthread.context.hiding import ToolResultHideRule
 from longthread.context.history import History
 from longthread.context.recall import recall
@@ -32,7 +32,7 @@ from longthread.messages import (
 from longthread.thread.branch import Branches
 from longthread.thread.hidden import masked, original_of
 from longthread.thread.invocation import AgentInvoke, Runner
-from longthread.thread.log import Log
+from longthread.thread.log import Log, Spent
 from longthread.thread.options import ThreadOptions, ThreadSettings
 from longthread.tokens import DEFAULT_ENCODER
 
@@ -65,6 +65,8 @@ class Thread(Sequence[Message]):
         if name in _OPTIONS:
             self._last_budget = None
             name, value = "options", dataclasses.replace(self.options, **{name: value})
+            if self.log.journal:
+                self.log.journal.configure(value)
         super().__setattr__(name, value)
 
     # Reading
@@ -72,7 +74,7 @@ class Thread(Sequence[Message]):
     @property
     def messages(self) -> list[Message]:
         """All messages of the active branch, the system message first."""
-        with self.log.lock:
+        with self.log:
             history = self._settled_history()
             messages = [*filter(None, [history.system]), *history.messages.values()]
             return [masked(m, history) for m in messages] if history.hidden else messages
@@ -103,7 +105,7 @@ class Thread(Sequence[Message]):
     def __getitem__(self, index: int | slice) -> Message | Thread:
         if isinstance(index, slice):
             return self._like(self.messages[index])
-        with self.log.lock:
+        with self.log:
             history, length = self._settled_history(), len(self)
             if not -length <= index < length:
                 raise IndexError(f"the thread has {length} messages, and none at {index}")
@@ -142,7 +144,7 @@ class Thread(Sequence[Message]):
 
     def view(self) -> View:
         """`messages_for_model()` with its size and budget."""
-        with self.log.lock:
+        with self.log:
             if self.log.active.children:  # a decision here would fork
                 return self.preview()
             return self.engine().view(self._budget())
@@ -155,7 +157,7 @@ class Thread(Sequence[Message]):
         page: int | None = None,
     ) -> str:
         """What the model's `recall` tool does: read a message by its id, or search the branch."""
-        with self.log.lock:
+        with self.log:
             return recall(self.log.history, self._budget(), id, query, lines, page)
 
     # Writing
@@ -165,7 +167,7 @@ class Thread(Sequence[Message]):
         if not isinstance(message, Message):
             kind = type(message).__name__
             raise MessageError(f"a thread holds messages, such as HumanMessage(text), not {kind}")
-        with self.log.lock:
+        with self.log:
             if isinstance(message, SystemMessage):
                 self.log.append(Instructed(message))
                 return message
@@ -184,12 +186,13 @@ class Thread(Sequence[Message]):
         for index, message in enumerate(given):
             if not isinstance(message, Message):
                 raise MessageError(f"item {index} is {type(message).__name__}, not a message")
-        for message in given:
-            self.append(message)
+        with self.log:
+            for message in given:
+                self.append(message)
 
     def pop(self, index: int = -1) -> Message:
         """Take a message out of the conversation. The log keeps it."""
-        with self.log.lock:
+        with self.log:
             message = self[index]
             is_system = isinstance(message, SystemMessage)
             self.log.append(Instructed(None) if is_system else Removed((message.id,)))
@@ -210,7 +213,7 @@ class Thread(Sequence[Message]):
 
     def restore_hidden_tool_messages(self) -> int:
         """Undo persisted hidings, and say how many. The rules still apply to the model's view."""
-        with self.log.lock:
+        with self.log:
             hidings: Iterable[Hidden] = self._settled_history().hidden.values()
             if ids := tuple(hiding.id for hiding in hidings if hiding.persist):
                 self.log.append(Restored(ids))
@@ -249,8 +252,7 @@ class Thread(Sequence[Message]):
         """An independent thread with the same log, and so the same ids, branches and views."""
         copy = self._like(())
         copy._last_budget = self._last_budget
-        for entry in self.log.entries[:]:
-            copy.log.replay(entry)
+        copy.log.load(self.log.entries[:])
         return copy
 
     __copy__ = copy
@@ -273,7 +275,7 @@ class Thread(Sequence[Message]):
 
     def preview(self, budget: Budget | None = None) -> View:
         """The view that a budget would give, with no decision logged."""
-        with self.log.lock:
+        with self.log:
             scratch = History(self.log.path_entries())
         return Engine(scratch, self.options.policy, scratch.apply).view(budget or self._budget())
 

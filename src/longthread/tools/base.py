@@ -29,6 +29,7 @@ class Tool:
         run: Takes the model's arguments. It may return text, anything that converts to JSON, or a
             `Message`, whose text and images become the result.
         timeout: Seconds; by default the agent's `tool_timeout`.
+        idempotent: A call that was interrupted, as by a crash, is safe to make again.
         function: The function that the tool was made of. Calling the tool calls it.
     """
 
@@ -38,6 +39,7 @@ class Tool:
     run: Callable[[Json], Awaitable[Any]]
     timeout: float | None = None
     function: Callable[..., Any] | None = None
+    idempotent: bool = False
 
     def __post_init__(self) -> None:
         if not _NAME.fullmatch(self.name):

@@ -26,6 +26,7 @@ class ToolOptions(TypedDict, total=False):
     name: str
     description: str
     timeout: float
+    idempotent: bool
 
 
 @overload

@@ -1,0 +1,203 @@
+"""A conversation that is stored as it happens."""
+
+from __future__ import annotations
+
+import functools
+import time
+import warnings
+from collections.abc import AsyncGenerator, Generator
+from typing import TYPE_CHECKING, Any, Self, Unpack
+from uuid import UUID
+
+from sqlalchemy import delete, select
+
+from longthread import runtime
+from longthread.agent import Agent
+from longthread.agent.agent import RunOptions
+from longthread.errors import ConfigError, ContextWarning, NotFoundError
+from longthread.messages import AIMessage, AIMessageChunk, Json, Message, StreamEvent, ToolMessage
+from longthread.store import codec
+from longthread.store.database import Database, Location, open_database
+from longthread.store.rows import SessionRows, checked_name
+from longthread.store.schema import sessions
+from longthread.thread import Thread
+from longthread.thread.branch import Branches
+from longthread.thread.options import ThreadSettings
+
+if TYPE_CHECKING:
+    from longthread.store.project import ChatProject
+
+
+class ChatSession:
+    """A thread with a name. Whatever adds to `thread` returns only once that is stored."""
+
+    def __init__(
+        self, project: ChatProject | None, name: str, thread: Thread, rows: SessionRows | None
+    ) -> None:
+        self.project, self.name, self.thread, self._rows = project, name, thread, rows
+        thread.log.journal = rows
+
+    @classmethod
+    def incognito(
+        cls,
+        *,
+        project: ChatProject | None = None,
+        name: str = "",
+        **options: Unpack[ThreadSettings],
+    ) -> Self:
+        """A session that touches no database, unless it is promoted."""
+        return cls(project, name, Thread(**options), None)
+
+    @classmethod
+    def load(
+        cls,
+        session_id: str | UUID | None = None,
+        *,
+        project: ChatProject | str | None = None,
+        name: str | None = None,
+        db: Location = None,
+        **options: Unpack[ThreadSettings],
+    ) -> Self:
+        """By id, or by project and name. Options given here apply to this object only."""
+        from longthread.store.project import ChatProject
+
+        if isinstance(project, str):
+            project = ChatProject.get(name=project, db=db)
+        if session_id is None and not (project and name):
+            raise ConfigError("give a session_id, or a project and a name")
+        database = project.database if project else open_database(db)
+        wanted = {"id": session_id, "name": name, "project_id": project and project.id}
+        found = [
+            sessions.c[key] == checked_name(str(value)) for key, value in wanted.items() if value
+        ]
+        with database.transaction() as connection:
+            row = connection.execute(select(sessions).where(*found)).first() if found else None
+        if row is None:
+            raise NotFoundError(f"there is no session {name or str(session_id)!r}")
+        settings, lost = codec.decode_options(row.options, options)
+        if lost:
+            warnings.warn(
+                f"the hide rules for {', '.join(lost)} had functions, which cannot be stored: "
+                "pass tool_hide_rules= when you load this session",
+                ContextWarning,
+                stacklevel=2,
+            )
+        project = project or ChatProject.find(database, id=row.project_id)
+        session = cls(
+            project, row.name or "", Thread(**settings), SessionRows(database, row.number, row.id)
+        )
+        session.refresh()
+        return session
+
+    @classmethod
+    async def aload(cls, session_id: str | UUID | None = None, **arguments: Any) -> Self:
+        return await runtime.in_thread(functools.partial(cls.load, session_id, **arguments))
+
+    @classmethod
+    def delete_by_id(cls, id: str | UUID, *, db: Location = None) -> None:
+        _erase(open_database(db), str(id))
+
+    @property
+    def id(self) -> str | None:
+        return self._rows.id if self._rows else None
+
+    @property
+    def is_incognito(self) -> bool:
+        return self._rows is None
+
+    @property
+    def branch(self) -> Branches:
+        return self.thread.branch
+
+    def __repr__(self) -> str:
+        return (
+            f"<ChatSession {self.name or self.id or 'incognito'!r} of {len(self.thread)} messages>"
+        )
+
+    def append(self, message: Message) -> Message:
+        return self.thread.append(message)
+
+    async def aappend(self, message: Message) -> Message:
+        async with self.thread.log:
+            return self.thread.append(message)
+
+    def refresh(self) -> None:
+        """Take in what other writers have added."""
+        if self._rows:
+            self.thread.log.catch_up(self._rows.read)
+
+    async def arefresh(self) -> None:
+        await runtime.in_thread(self.refresh)
+
+    def continue_from_tail(self) -> None:
+        self.branch.switch_to_tail()
+
+    def promote_to(self, project: ChatProject, name: str | None = None) -> ChatSession:
+        """A stored session with all that this one holds."""
+        thread, name = self.thread.copy(), self.name if name is None else name
+        log = [(time.time(), entry) for entry in thread.log.entries]
+        options = codec.encode_options(thread.options)
+        return ChatSession(
+            project,
+            name,
+            thread,
+            SessionRows.create(project.database, project.id, name, options, log),
+        )
+
+    def delete(self) -> None:
+        """Erase the session and all that was derived from it."""
+        if self._rows:
+            _erase(self._rows.database, self._rows.id)
+
+    def branch_graph(self) -> Json:
+        """The tree of branches as plain data."""
+        branch = self.branch
+        nodes = [
+            {
+                "id": n.id,
+                "parent_id": n.parent_id,
+                "children": n.children[:],
+                "has_compressed": bool(n.compressed),
+            }
+            for n in branch.nodes.values()
+        ]
+        return {
+            "session_id": self.id,
+            "incognito": self.is_incognito,
+            "head": branch.head,
+            "tail": branch.tail,
+            "active_id": branch.active_id,
+            "history": [node.id for node in branch.history()],
+            "nodes": nodes,
+        }
+
+    def invoke(self, agent: Agent, **options: Unpack[RunOptions]) -> AIMessage:
+        return agent.invoke(self.thread, **options)
+
+    async def ainvoke(self, agent: Agent, **options: Unpack[RunOptions]) -> AIMessage:
+        return await agent.ainvoke(self.thread, **options)
+
+    def stream_events(
+        self, agent: Agent, **options: Unpack[RunOptions]
+    ) -> Generator[StreamEvent, None, None]:
+        return agent.stream_events(self.thread, **options)
+
+    def astream_events(
+        self, agent: Agent, **options: Unpack[RunOptions]
+    ) -> AsyncGenerator[StreamEvent, None]:
+        return agent.astream_events(self.thread, **options)
+
+    def stream(
+        self, agent: Agent, **options: Unpack[RunOptions]
+    ) -> Generator[AIMessageChunk | ToolMessage, None, None]:
+        return agent.stream(self.thread, **options)
+
+    def astream(
+        self, agent: Agent, **options: Unpack[RunOptions]
+    ) -> AsyncGenerator[AIMessageChunk | ToolMessage, None]:
+        return agent.astream(self.thread, **options)
+
+
+def _erase(database: Database, id: str) -> None:
+    if not database.erase(delete(sessions).filter_by(id=checked_name(id))):
+        raise NotFoundError(f"there is no session {id!r}")
