@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
+from longthread import tracing
 from longthread.context.budget import Budget
 from longthread.context.digest import DigestStrategy
 from longthread.context.entries import Compacted, Decision
@@ -91,6 +92,15 @@ class Engine:
 
     def compact(self, budget: Budget, note: str = "") -> bool:
         """Have the strategy shrink the view. Returns whether it did."""
+        with tracing.span("compaction", "CHAIN") as span:
+            if span:
+                span.facts["longthread.tokens_before"] = self.history.tally.tokens(budget.counter)
+            shrank = self._compact(budget, note)
+            if span:
+                span.facts["longthread.tokens_after"] = self.history.tally.tokens(budget.counter)
+            return shrank
+
+    def _compact(self, budget: Budget, note: str) -> bool:
         history, pins = self.history, self.policy.pins
         required = pins.required(history)
         reserve = _MARKER_TOKENS if len(required) < len(history.live) else 0

@@ -1,0 +1,65 @@
+"""Spans in the OpenInference conventions. Unless tracing is on, they do and import nothing."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    from longthread.tracing.spans import Span
+
+Kind = Literal["AGENT", "CHAIN", "LLM", "RETRIEVER", "TOOL"]
+
+_OFF = nullcontext()
+
+
+class Document(NamedTuple):
+    """One thing that a search found."""
+
+    id: str | None = None
+    content: object = None
+    score: float | None = None
+    metadata: Mapping[str, Any] | None = None
+
+
+def flag(name: str, *, default: bool) -> bool:
+    value = os.environ.get(name)
+    return value.strip().lower() in ("1", "true", "yes", "on") if value else default
+
+
+def enabled() -> bool:
+    return flag("LONGTHREAD_ENABLE_TRACING", default=False)
+
+
+def span(name: str, kind: Kind, input: object = None) -> AbstractContextManager[Span | None]:
+    """A span around a `with` block, or None while tracing is off."""
+    if not enabled():
+        return _OFF
+    from longthread.tracing.spans import Span
+
+    return Span(name, kind, input)
+
+
+def retrieval(name: str, query: str) -> AbstractContextManager[Span | None]:
+    """A span around a search. Give what was found to its `documents`."""
+    return span(name, "RETRIEVER", query)
+
+
+def carrier() -> dict[str, str]:
+    """The headers with which another process can carry on the current trace."""
+    if not enabled():
+        return {}
+    from longthread.tracing.spans import inject
+
+    return inject()
+
+
+def resumed(headers: Mapping[str, str]) -> AbstractContextManager[None]:
+    """Carry on, in a `with` block, the trace that the headers name."""
+    if "traceparent" not in headers or not enabled():
+        return _OFF
+    from longthread.tracing.spans import extracted
+
+    return extracted(headers)

@@ -1,0 +1,118 @@
+"""A span that is being recorded, and its passage between processes."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, aclosing, contextmanager
+from typing import Any, Self, TypeVar
+
+from longthread.errors import needs_extra
+from longthread.render import as_text
+from longthread.tracing import Document, Kind, flag
+from longthread.tracing.export import tracer
+
+with needs_extra("tracing"):
+    from opentelemetry import context, trace
+    from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+T = TypeVar("T")
+
+_MOST_CHARACTERS = 16_000  # in one attribute
+_PROPAGATOR = TraceContextTextMapPropagator()
+
+
+class Span:
+    """Use it once: in a `with` statement, or through `over`.
+
+    Attributes:
+        facts: Attributes that hold nothing that a user, model or tool wrote.
+    """
+
+    def __init__(self, name: str, kind: Kind, input: object = None) -> None:
+        self.facts: dict[str, Any] = {"openinference.span.kind": kind}
+        self._shows_content = flag("LONGTHREAD_TRACE_CONTENT", default=True)
+        self._span = tracer().start_span(name)
+        self._context = trace.set_span_in_context(self._span)
+        self._status = trace.Status(trace.StatusCode.OK)
+        self._value("input", input)
+
+    def content(self, attributes: Mapping[str, object]) -> None:
+        """Record text, unless it is to be left out. All text goes through here."""
+        if self._shows_content:
+            for key, value in attributes.items():
+                if value is not None:
+                    self._span.set_attribute(key, _clipped(as_text(value)))
+
+    def output(self, value: object) -> None:
+        self._value("output", value)
+
+    def documents(self, found: Iterable[Document]) -> None:
+        for index, (id, content, score, metadata) in enumerate(found):
+            key = f"retrieval.documents.{index}.document"
+            self.facts |= {f"{key}.id": id, f"{key}.score": score}
+            self.content({f"{key}.content": content, f"{key}.metadata": metadata})
+
+    def fail(self, kind: str, reason: str) -> None:
+        description = _clipped(as_text(f"{kind}: {reason}")) if self._shows_content else kind
+        self._status = trace.Status(trace.StatusCode.ERROR, description)
+
+    def __enter__(self) -> Self:
+        self._token = context.attach(self._context)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        context.detach(self._token)
+        self._end(error)
+
+    async def over(self, items: AsyncGenerator[T, None]) -> AsyncGenerator[T, None]:
+        """Span a generator. The span is current while that runs, and not while its reader does."""
+        try:
+            async with aclosing(items):
+                while True:
+                    with _attached(self._context):
+                        item = await anext(items)
+                    yield item
+        except StopAsyncIteration:
+            self._end(None)
+        except BaseException as error:
+            self._end(error)
+            raise
+
+    def _value(self, side: str, value: object) -> None:
+        if value is not None:
+            mime_type = "text/plain" if isinstance(value, str) else "application/json"
+            self.content({f"{side}.value": value, f"{side}.mime_type": mime_type})
+
+    def _end(self, error: BaseException | None) -> None:
+        if isinstance(error, Exception):
+            self.fail(type(error).__name__, str(error))
+        elif error:
+            self.facts["longthread.cancelled"] = True
+            self._status = trace.Status()
+        # Last in, because a span with too many attributes drops its oldest.
+        self._span.set_attributes({k: v for k, v in reversed(self.facts.items()) if v is not None})
+        self._span.set_status(self._status)
+        self._span.end()
+
+
+def inject() -> dict[str, str]:
+    headers: dict[str, str] = {}
+    _PROPAGATOR.inject(headers)
+    return headers
+
+
+def extracted(headers: Mapping[str, str]) -> AbstractContextManager[None]:
+    return _attached(_PROPAGATOR.extract(dict(headers)))
+
+
+@contextmanager
+def _attached(current: context.Context) -> Iterator[None]:
+    token = context.attach(current)
+    try:
+        yield
+    finally:
+        context.detach(token)
+
+
+def _clipped(text: str) -> str:
+    return text if len(text) <= _MOST_CHARACTERS else text[: _MOST_CHARACTERS - 1] + "…"
