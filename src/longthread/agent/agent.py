@@ -94,7 +94,7 @@ class Agent(ModelNode):
     def __repr__(self) -> str:
         return f"Agent({self.model.name!r}, tools=[{', '.join(self._toolset.tools)}])"
 
-    @overload
+    @overload  # type: ignore[override]
     def __or__(self, other: Thread) -> AIMessage: ...
     @overload
     def __or__(self, other: Operand) -> Graph: ...

@@ -1,0 +1,70 @@
+"""`@chainable`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, get_args, overload
+
+from longthread.errors import ConfigError
+from longthread.graph.nodes import FunctionNode, Node, NodeKind, Shape
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class NodeOptions(TypedDict, total=False):
+    node_name: str | None
+    kind: NodeKind | None
+    ray_options: Mapping[str, Any] | None
+    metadata: Mapping[str, Any] | None
+
+
+class _Decorator(Protocol):
+    @overload
+    def __call__(self, target: type, /) -> Any: ...
+    @overload
+    def __call__(self, target: Callable[P, R], /) -> FunctionNode[P, R]: ...
+
+
+@overload
+def chainable(target: type, /, **options: Unpack[NodeOptions]) -> Any: ...
+@overload
+def chainable(target: Callable[P, R], /, **options: Unpack[NodeOptions]) -> FunctionNode[P, R]: ...
+@overload
+def chainable(target: Node, /, **options: Unpack[NodeOptions]) -> Node: ...
+@overload
+def chainable(**options: Unpack[NodeOptions]) -> _Decorator: ...
+def chainable(target: Any = None, /, **options: Unpack[NodeOptions]) -> Any:
+    """Make a node of a function, or a class of nodes of a class that has `run`.
+
+    Given a node, such as an `Agent`, it makes another with these options.
+    """
+    if unknown := options.keys() - NodeOptions.__annotations__.keys():
+        raise ConfigError(f"chainable has no option {min(unknown)!r}")
+    if options.get("kind") not in (None, *get_args(NodeKind)):
+        raise ConfigError(f"kind must be one of {get_args(NodeKind)}, not {options['kind']!r}")
+    if target is None:
+        return functools.partial(chainable, **options)
+    given = {key.removeprefix("node_"): v for key, v in options.items() if v is not None}
+    if isinstance(target, type):
+        return _node_class(target, given)
+    if isinstance(target, Node):
+        node = FunctionNode(target.run)
+        kept = ("name", "kind", "ray_options", "metadata", "prepare_input", "output_handler")
+        given = {key: getattr(target, key) for key in kept} | given
+    elif callable(target):
+        node = FunctionNode(target)
+    elif isinstance(target, Shape):
+        raise ConfigError("a graph is chainable already; to name it, use as_graph(name)")
+    else:
+        raise ConfigError(f"chainable takes a function, class or node, not {type(target).__name__}")
+    vars(node).update(given)
+    return node
+
+
+def _node_class(cls: type, given: dict[str, object]) -> type:
+    if not callable(getattr(cls, "run", None)):
+        raise ConfigError(f"{cls.__name__} needs a run(self, inputs) method to be a node")
+    identity = {key: getattr(cls, key) for key in ("__module__", "__qualname__", "__doc__")}
+    return type(cls.__name__, (cls,) if issubclass(cls, Node) else (cls, Node), identity | given)

@@ -1,0 +1,44 @@
+"""Packs a graph's parts for the replicas."""
+
+from __future__ import annotations
+
+import io
+import sys
+from typing import Any
+
+from ray import cloudpickle
+
+from longthread.errors import ConfigError
+from longthread.graph.nodes import FunctionNode, Node
+
+
+def pack(value: object, name: str) -> bytes:
+    file = io.BytesIO()
+    try:
+        _Packer(file).dump(value)
+    except Exception as error:  # pickling runs the object's own code
+        raise ConfigError(
+            f"{name} cannot be sent to Ray ({error}): make what cannot be pickled in the "
+            "__init__ of a node class"
+        ) from error
+    return file.getvalue()
+
+
+class _Packer(cloudpickle.CloudPickler):
+    """Sends a node as the call that built it, so that its connections and keys stay behind."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, FunctionNode):
+            return vars(value)["__qualname__"] if _is_importable(value) else NotImplemented
+        if isinstance(value, Node) and "_built_from" in vars(value):
+            return _build, (type(value), *vars(value)["_built_from"])
+        return super().reducer_override(value)
+
+
+def _is_importable(node: Node) -> bool:
+    module, name = node.__module__, vars(node).get("__qualname__", "")
+    return module != "__main__" and getattr(sys.modules.get(module), name, None) is node
+
+
+def _build(cls: type[Node], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Node:
+    return cls(*args, **kwargs)
