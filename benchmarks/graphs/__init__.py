@@ -1,0 +1,1 @@
+"""What a graph costs for each node, beside LangGraph."""
