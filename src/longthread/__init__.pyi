@@ -50,6 +50,7 @@ from .graph.events import BaseCallback, GraphEvent, StdoutCallback
 from .graph.nodes import ConditionalBranch, Graph, Node, Parallel, Recursive, loop
 from .graph.runner import Runner
 from .graph.signals import NodeOutput, end_loop, passthrough, respond
+from .memory.memory import Memory
 from .messages import (
     AIMessage,
     AIMessageChunk,
@@ -125,6 +126,7 @@ __all__ = [
     "MCPError",
     "MCPPromptInfo",
     "MCPResourceInfo",
+    "Memory",
     "MemoryBlock",
     "Message",
     "MessageError",

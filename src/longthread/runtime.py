@@ -5,12 +5,14 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import contextvars
+import functools
 import os
 import queue
 import threading
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 _IDLE_WORKER_SECONDS = 30
@@ -160,6 +162,16 @@ async def in_thread(function: Callable[[], T]) -> T:
         raise error
     result: T = value
     return result
+
+
+def threaded(function: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
+    """The async form of a blocking function or method."""
+
+    @functools.wraps(function)
+    async def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        return await in_thread(functools.partial(function, *args, **kwargs))
+
+    return call
 
 
 def _work(inbox: queue.SimpleQueue[Callable[[], None]]) -> None:

@@ -71,14 +71,19 @@ class Database:
         """Delete rows, and what depends on them, leaving no copy in SQLite's files."""
         with self.transaction() as connection:
             deleted = connection.execute(statement).rowcount
-        if self.path and deleted:
+        if deleted:
+            self.scrub()
+        return deleted
+
+    def scrub(self) -> None:
+        """Empty SQLite's write-ahead log, which holds text that was deleted or overwritten."""
+        if self.path:
             with self.transaction() as connection:
                 if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
                     raise StorageError(
                         f"deleted, but the text stays in {self.path}-wal until the other program "
                         "that is reading the database has finished"
                     )
-        return deleted
 
     def _prepare(self) -> None:
         try:

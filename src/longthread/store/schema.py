@@ -4,6 +4,7 @@ from sqlalchemy import (
     Column,
     Double,
     ForeignKey,
+    Index,
     Integer,
     LargeBinary,
     MetaData,
@@ -46,4 +47,57 @@ entries = Table(
     Column("position", Integer, primary_key=True),
     Column("at", Double, nullable=False),
     Column("data", LargeBinary, nullable=False),  # JSON, as bytes: text columns refuse NUL
+)
+
+# Writers of a user's memories take turns on this row, so their ids commit in order. The counts
+# tell a process that its copy of the search index is behind; a trigger keeps `erasures`.
+users = Table(
+    "longthread_users",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("writes", Integer, nullable=False),
+    Column("erasures", Integer, nullable=False),
+)
+
+memories = Table(
+    "longthread_memories",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("user", ForeignKey(users.c.name), nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("text", LargeBinary, nullable=False),
+    Column("speaker", Text, nullable=False),
+    Column("at", Double, nullable=False),
+    Column("conversation", Text),
+    Column("session", ForeignKey(sessions.c.id, ondelete="CASCADE"), index=True),
+    Column("tags", LargeBinary, nullable=False),
+    # No foreign keys: forgetting a memory must not revive what it replaced, or have it rewritten.
+    Column("superseded_by", Integer),
+    Column("episode", Integer),
+    Index("ix_longthread_memories_user", "user", "kind", "episode"),
+    sqlite_autoincrement=True,
+)
+
+# A trigger deletes the memory when one of its rows here goes.
+sources = Table(
+    "longthread_sources",
+    metadata,
+    Column("memory", ForeignKey(memories.c.id, ondelete="CASCADE"), primary_key=True),
+    Column("turn", ForeignKey(memories.c.id, ondelete="CASCADE"), primary_key=True, index=True),
+)
+
+# The search index, which can always be made again from the memories.
+passages = Table(
+    "longthread_passages",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("memory", ForeignKey(memories.c.id, ondelete="CASCADE"), nullable=False, index=True),
+    Column("user", Text, nullable=False),
+    Column("model", Text, nullable=False),
+    Column("start", Integer, nullable=False),
+    Column("stop", Integer, nullable=False),
+    Column("terms", LargeBinary, nullable=False),
+    Column("vector", LargeBinary),
+    Index("ix_longthread_passages_user", "user", "model", "id"),
+    sqlite_autoincrement=True,
 )

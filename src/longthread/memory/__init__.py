@@ -1,0 +1,1 @@
+"""What each user has said, what was learnt from it, and search over both."""

@@ -1,0 +1,257 @@
+"""One user's memories as rows. Every statement here is bound to that user."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal, get_args
+
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    and_,
+    delete,
+    exc,
+    func,
+    insert,
+    select,
+    text,
+    update,
+)
+
+from longthread.errors import ConfigError, MessageError, NotFoundError
+from longthread.store import codec
+from longthread.store.database import Database
+from longthread.store.rows import checked_name
+from longthread.store.schema import memories, passages, sources
+
+Kind = Literal["turn", "episode", "fact"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+
+_LONGEST_TEXT = 1_000_000
+_LARGEST_ID = 2**31 - 1
+_INSERT = insert(memories).returning(memories.c.id)
+_TAKE_TURN = text(
+    "INSERT INTO longthread_users VALUES (:user, 1, 0) "
+    "ON CONFLICT (name) DO UPDATE SET writes = longthread_users.writes + 1"
+)
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A memory to be stored.
+
+    Attributes:
+        at: By default, now. A time with no zone is local.
+        session: The id of a stored session, whose deletion erases this.
+        sources: The ids of the turns that this was derived from. Erasing one erases this.
+        supersedes: The ids of the memories that this replaces. Search no longer finds those.
+    """
+
+    text: str
+    kind: Kind = "turn"
+    speaker: str = ""
+    at: datetime | None = None
+    conversation: str | None = None
+    session: str | None = None
+    tags: Sequence[str] = ()
+    sources: Collection[int] = ()
+    supersedes: Collection[int] = ()
+
+
+@dataclass(frozen=True)
+class Record:
+    """A stored memory. For a turn, `episode` is the id of its summary, once there is one."""
+
+    id: int
+    kind: Kind
+    text: str
+    speaker: str
+    at: datetime
+    conversation: str | None
+    session: str | None
+    tags: tuple[str, ...]
+    sources: tuple[int, ...]
+    superseded_by: int | None
+    episode: int | None
+
+
+@dataclass(frozen=True)
+class Records:
+    database: Database
+    user: str
+
+    def __post_init__(self) -> None:
+        if not checked_name(self.user).strip():
+            raise ConfigError("a memory needs the name of its user")
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[Connection]:
+        """A transaction during which nobody else writes this user's memories."""
+        with self.database.transaction() as connection:
+            connection.execute(_TAKE_TURN, {"user": self.user})
+            yield connection
+
+    def add(self, drafts: Sequence[Draft]) -> list[int]:
+        """All of them, or none."""
+        with self.writing() as connection:
+            return [self._insert(connection, draft) for draft in drafts]
+
+    def add_episode(self, episode: Draft, facts: Sequence[Draft] = ()) -> list[int]:
+        """Store an episode with its facts, and mark its sources as covered by it.
+
+        Stores nothing, and returns no ids, if one of those turns is covered already or is gone.
+        """
+        waiting = self._mine(memories.c.id.in_(episode.sources), memories.c.episode.is_(None))
+        with self.writing() as connection:
+            if connection.scalar(select(func.count()).where(waiting)) != len({*episode.sources}):
+                return []
+            ids = [self._insert(connection, draft) for draft in (episode, *facts)]
+            connection.execute(update(memories).where(waiting).values(episode=ids[0]))
+            return ids
+
+    def get(self, id: int) -> Record:
+        if found := self.read(self._one(id)):
+            return found[0]
+        raise _missing(id)
+
+    def unsummarised(self) -> list[Record]:
+        return self.read(memories.c.kind == "turn", memories.c.episode.is_(None))
+
+    def newest(
+        self,
+        kinds: Collection[Kind] = KINDS,
+        *,
+        conversation: str | None = None,
+        superseded: bool = False,
+        limit: int | None = None,
+    ) -> list[Record]:
+        conditions: list[ColumnElement[bool]] = [memories.c.kind.in_(checked_kinds(kinds))]
+        if conversation is not None:
+            conditions.append(memories.c.conversation == checked_name(conversation))
+        if not superseded:
+            conditions.append(memories.c.superseded_by.is_(None))
+        return self.read(*conditions, limit=None if limit is None else checked_count(limit))
+
+    def read(self, *conditions: ColumnElement[bool], limit: int | None = None) -> list[Record]:
+        """Oldest first. A limit keeps the newest."""
+        order = memories.c.at.desc(), memories.c.id.desc()
+        chosen = select(memories).where(self._mine(*conditions)).order_by(*order).limit(limit)
+        turns = defaultdict(list)
+        with self.database.transaction() as connection:
+            rows = connection.execute(chosen).all()
+            if any(row.kind != "turn" for row in rows):
+                links = sources.c.memory.in_(chosen.with_only_columns(memories.c.id))
+                for memory, turn in connection.execute(select(sources).where(links)):
+                    turns[memory].append(turn)
+        return [
+            Record(
+                row.id,
+                row.kind,
+                row.text.decode(errors="surrogatepass"),
+                row.speaker,
+                datetime.fromtimestamp(row.at, UTC),
+                row.conversation,
+                row.session,
+                tuple(json.loads(row.tags)),
+                tuple(sorted(turns[row.id])),
+                row.superseded_by,
+                row.episode,
+            )
+            for row in reversed(rows)
+        ]
+
+    def correct(self, id: int, text: str) -> None:
+        """Replace the text. What was derived from the old text is erased with it."""
+        change = update(memories).where(self._one(id)).values(text=_encoded(text), episode=None)
+        with self.writing() as connection:
+            if not connection.execute(change).rowcount:
+                raise _missing(id)
+            connection.execute(delete(sources).filter_by(turn=id))
+            connection.execute(delete(passages).filter_by(memory=id))
+        self.database.scrub()
+
+    def forget(self, id: int) -> None:
+        if not self.erase(self._one(id)):
+            raise _missing(id)
+
+    def erase(self, *conditions: ColumnElement[bool]) -> int:
+        """With no condition, all of this user's memories."""
+        with self.writing() as connection:
+            erased = connection.execute(delete(memories).where(self._mine(*conditions))).rowcount
+        self.database.scrub()
+        return erased
+
+    def _mine(self, *conditions: ColumnElement[bool]) -> ColumnElement[bool]:
+        return and_(memories.c.user == self.user, *conditions)
+
+    def _one(self, id: int) -> ColumnElement[bool]:
+        if type(id) is not int or not 0 < id <= _LARGEST_ID:
+            raise _missing(id)
+        return self._mine(memories.c.id == id)
+
+    def _insert(self, connection: Connection, draft: Draft) -> int:
+        try:
+            id: int = connection.execute(_INSERT, {"user": self.user, **_row(draft)}).scalar_one()
+        except exc.IntegrityError:
+            raise NotFoundError(f"there is no stored session {draft.session!r}") from None
+        if draft.sources:
+            turns = self._mine(memories.c.id.in_(draft.sources), memories.c.kind == "turn")
+            found = set(connection.scalars(select(memories.c.id).where(turns)))
+            if unknown := set(draft.sources) - found:
+                raise NotFoundError(f"there is no turn {min(unknown)!r} to be a source")
+            connection.execute(insert(sources), [{"memory": id, "turn": turn} for turn in found])
+        if draft.supersedes:
+            older = self._mine(memories.c.id.in_(draft.supersedes), memories.c.id != id)
+            connection.execute(update(memories).where(older).values(superseded_by=id))
+            indexed = passages.c.memory.in_(select(memories.c.id).where(older))
+            connection.execute(delete(passages).where(indexed))
+        return id
+
+
+def checked_kinds(kinds: Collection[Kind]) -> Collection[Kind]:
+    if isinstance(kinds, str) or not all(kind in KINDS for kind in kinds):
+        raise ConfigError(f"kinds must be a list of {', '.join(map(repr, KINDS))}, not {kinds!r}")
+    return kinds
+
+
+def checked_count(count: int) -> int:
+    if type(count) is not int or not 0 <= count <= _LARGEST_ID:
+        raise ConfigError(f"the number of memories must be a whole number, not {count!r}")
+    return count
+
+
+def _row(draft: Draft) -> dict[str, object]:
+    checked_kinds([draft.kind])
+    if draft.at is not None and not isinstance(draft.at, datetime):
+        raise MessageError(f"at must be a datetime, not {type(draft.at).__name__}")
+    if isinstance(draft.tags, str) or not all(isinstance(tag, str) for tag in draft.tags):
+        raise MessageError("tags must be a list of strings")
+    if draft.kind == "turn" and draft.sources:
+        raise MessageError("only an episode or a fact has sources")
+    return {
+        "kind": draft.kind,
+        "text": _encoded(draft.text),
+        "speaker": checked_name(draft.speaker),
+        "at": draft.at.timestamp() if draft.at else time.time(),
+        "conversation": None if draft.conversation is None else checked_name(draft.conversation),
+        "session": None if draft.session is None else checked_name(draft.session),
+        "tags": codec.encode(list(draft.tags)),
+    }
+
+
+def _encoded(text: str) -> bytes:
+    if not isinstance(text, str):
+        raise MessageError(f"a memory must be a string, not {type(text).__name__}")
+    if len(text) > _LONGEST_TEXT:
+        raise MessageError(f"a memory may have {_LONGEST_TEXT:,} characters, not {len(text):,}")
+    return text.encode(errors="surrogatepass")
+
+
+def _missing(id: object) -> NotFoundError:
+    return NotFoundError(f"there is no memory {id!r}")
