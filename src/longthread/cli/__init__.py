@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from longthread.cli import sessions
+
 app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
@@ -11,6 +13,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.add_typer(sessions.app, name="sessions")
 
 
 def _show_version(wanted: bool) -> None:
@@ -33,6 +36,10 @@ def main(
 
 @app.command()
 def chat(
+    name: Annotated[
+        str | None,
+        typer.Argument(metavar="[NAME]", help="The stored chat to resume or begin, or its id."),
+    ] = None,
     prompt: Annotated[
         str | None,
         typer.Option("--prompt", "-p", metavar="TEXT", help="Answer this and exit."),
@@ -66,28 +73,46 @@ def chat(
         typer.Option(metavar="FILE", help="Start the MCP servers in this JSON file, for tools."),
     ] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Run tools without asking.")] = False,
+    project: Annotated[
+        str | None,
+        typer.Option("--project", metavar="NAME", help="The project to store it in [chat]."),
+    ] = None,
+    incognito: Annotated[bool, typer.Option("--incognito", help="Store nothing.")] = False,
 ) -> None:
     """Talk with a model.
 
-    Piped input is answered once, like --prompt; given both, it follows the prompt.
+    Piped input is answered once, like --prompt; given both, it follows the prompt. Such an answer
+    is stored only with a NAME.
     """
+    from contextlib import ExitStack
+
     from longthread.cli.conversation import Conversation
     from longthread.cli.defaults import open_agent, open_thread, open_tools
     from longthread.cli.keyboard import one_shot_prompt
     from longthread.cli.screen import open_screen
     from longthread.errors import LongthreadError
 
+    if incognito and (name or project):
+        raise typer.BadParameter("--incognito stores nothing, so it takes no NAME or --project")
     screen = open_screen()
     try:
         prompt = one_shot_prompt(prompt)
         tools = [] if mcp is None else open_tools(mcp, yes, screen.note)
         agent = open_agent(model, base_url, reasoning, screen.note, tools)
         agent.auto_tool_call = yes or not tools
-        conversation = Conversation(agent, open_thread(agent, base_url, budget, system), screen)
-        if prompt is None:
-            conversation.hold()
-        else:
-            conversation.answer_once(prompt)
+        thread, session = open_thread(agent, base_url, budget, system), None
+        with ExitStack() as stack:
+            if name or (prompt is None and not incognito):
+                from longthread.cli.stored import chat_session
+
+                stored = chat_session(name, project, thread, screen, interactive=prompt is None)
+                session = stack.enter_context(stored)
+                thread = session.thread
+            conversation = Conversation(agent, thread, screen, session)
+            if prompt is None:
+                conversation.hold()
+            else:
+                conversation.answer_once(prompt)
     except LongthreadError as error:
         screen.error(error)
         raise typer.Exit(1) from None

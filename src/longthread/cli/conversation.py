@@ -5,16 +5,25 @@ from __future__ import annotations
 import asyncio
 import json
 import warnings
-from contextlib import aclosing
+from collections.abc import Iterator
+from contextlib import aclosing, contextmanager
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from longthread.agent import Agent
 from longthread.cli.gauge import gauge
 from longthread.cli.keyboard import ask, typed_messages
+from longthread.cli.printable import printable
 from longthread.cli.screen import Screen
 from longthread.errors import ContextWarning, LongthreadError
 from longthread.messages import HumanMessage, ToolCall, ToolResultEvent
+from longthread.text import one_line
 from longthread.thread import Thread
+
+if TYPE_CHECKING:
+    from longthread.store import ChatSession
+
+_RECALLED = 100  # earlier messages that Up can bring back
 
 
 @dataclass
@@ -22,6 +31,7 @@ class Conversation:
     agent: Agent
     thread: Thread
     screen: Screen
+    session: ChatSession | None = None
     _trusted: set[str] = field(default_factory=set, init=False)
 
     def answer_once(self, prompt: str) -> None:
@@ -33,21 +43,66 @@ class Conversation:
         self._prepare()
         model = "/".join(filter(None, (self.agent.model.provider, self.agent.model.name)))
         self.screen.note(f"{model} · Ctrl-C stops a reply · Ctrl-D quits")
-        for text in typed_messages():
-            try:
-                self._turn(text)
-            except KeyboardInterrupt:
-                self.screen.note("Stopped.")
-            except LongthreadError as error:
-                self.screen.error(error)
-            self.screen.note("")
+        with self._surviving():
+            self._resume()
+        asks = (turn.lead.content for turn in self.thread.log.history.asks[-_RECALLED:])
+        for text in typed_messages(list(map(printable, asks))):
+            with self._surviving():
+                if text.strip() == "/drop":
+                    self._drop()
+                else:
+                    self._turn(text)
+
+    @contextmanager
+    def _surviving(self) -> Iterator[None]:
+        try:
+            yield
+        except KeyboardInterrupt:
+            self.screen.note("Stopped.")
+        except LongthreadError as error:
+            self.screen.error(error)
+        if self._unanswered():
+            self.screen.note("Your last message has no answer. Up, Enter retries; /drop drops it.")
+        self.screen.note("")
 
     def _prepare(self) -> None:
         """A download draws its own progress, so it comes before a reply takes over the screen."""
         asyncio.run(self.agent.model.prepare())
 
+    def _resume(self) -> None:
+        """Carry on with the calls that were waiting when the chat last ended."""
+        waiting = {call.name for call in self.thread.pending_calls}
+        if missing := waiting - {"recall", *(tool.name for tool in self.agent.tools)}:
+            self.screen.warn(
+                f"a call to {min(missing)} is waiting, and this chat has no such tool: "
+                "start it again with --mcp, or send a message to decline the call"
+            )
+        elif waiting:
+            self._answer()
+
     def _turn(self, text: str) -> None:
-        message = self.thread.append(HumanMessage(text))
+        if self.session:
+            self.session.refresh()  # it may be open in another terminal
+        self._decline_all()
+        if (last := self._unanswered()) is None or last.content != text:  # a retry is no repeat
+            self.thread.append(HumanMessage(text))
+        self._answer()
+
+    def _unanswered(self) -> HumanMessage | None:
+        last = self.thread[-1] if self.thread else None
+        return last if isinstance(last, HumanMessage) else None
+
+    def _drop(self) -> None:
+        if self._unanswered():
+            self.screen.note(one_line(f"Dropped: {self.thread.pop().content}", 100))
+        else:
+            self.screen.note("There is no unanswered message to drop.")
+
+    def _decline_all(self) -> None:
+        for call in self.thread.pending_calls:
+            self.agent.decline_tool_call(call, thread=self.thread)
+
+    def _answer(self) -> None:
         try:
             with warnings.catch_warnings(action="always", category=ContextWarning):
                 warnings.showwarning = lambda warning, *_: self.screen.warn(str(warning))
@@ -57,11 +112,9 @@ class Conversation:
                     for call in calls:
                         self._settle(call)
                     asyncio.run(self._stream())
-        finally:
-            for call in self.thread.pending_calls:
-                self.agent.decline_tool_call(call, thread=self.thread)
-            if self.thread[-1].id == message.id:  # unanswered, so that a retry is not a repeat
-                self.thread.pop()
+        except KeyboardInterrupt:
+            self._decline_all()
+            raise
         if getattr(self.thread[-1], "finish_reason", None) == "length":
             self.screen.warn("the reply was cut off at the model's limit")
         self.screen.note(gauge(self.thread))

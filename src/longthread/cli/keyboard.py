@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from longthread.errors import MessageError
@@ -29,9 +29,10 @@ def one_shot_prompt(prompt: str | None) -> str | None:
     raise MessageError("there is nothing to answer: give --prompt some text, or pipe some in")
 
 
-def typed_messages() -> Iterator[str]:
-    """Each message that the user enters, until Ctrl-D or /exit."""
+def typed_messages(earlier: Sequence[str]) -> Iterator[str]:
+    """Each message that the user enters, until Ctrl-D or /exit. Up brings back `earlier`."""
     from prompt_toolkit import PromptSession
+    from prompt_toolkit.history import InMemoryHistory
     from prompt_toolkit.key_binding import KeyBindings
     from prompt_toolkit.output import create_output
 
@@ -41,6 +42,7 @@ def typed_messages() -> Iterator[str]:
         [("bold ansicyan", "> ")],
         prompt_continuation="  ",
         key_bindings=keys,
+        history=InMemoryHistory(earlier),
         output=create_output(always_prefer_tty=True),
     )
     with _without_echo():

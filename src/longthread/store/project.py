@@ -14,9 +14,11 @@ from sqlalchemy import delete, exc, insert, select
 
 from longthread import runtime
 from longthread.errors import ConfigError, NameTakenError, NotFoundError
+from longthread.messages import HumanMessage
+from longthread.store import codec
 from longthread.store.database import Database, Location, open_database
 from longthread.store.rows import UPDATED_AT, checked_name
-from longthread.store.schema import projects, sessions
+from longthread.store.schema import entries, projects, sessions
 from longthread.store.session import ChatSession
 from longthread.thread.options import ThreadSettings
 
@@ -145,6 +147,17 @@ class ChatProject:
             )
             for id, name, created, updated in rows
         ]
+
+    def opening_of(self, id: str) -> str:
+        """What the user said first in a session, found without loading it."""
+        mine = select(entries.c.data).join(sessions).filter_by(id=id, project_id=self.id)
+        with self.database.transaction() as connection:
+            rows = connection.scalars(mine.order_by(entries.c.position).limit(8)).all()
+        with contextlib.suppress(ValueError):  # a damaged session must still be listed
+            for entry in map(codec.decode, rows):
+                if isinstance(entry, HumanMessage):
+                    return entry.content
+        return ""
 
     def sessions(self) -> list[ChatSession]:
         return [self.get_session(id=info["id"]) for info in self.list_sessions()]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import time
 import uuid
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ from longthread.errors import (
     ThreadConflictError,
 )
 from longthread.store import codec
+from longthread.store.archive import Archive
 from longthread.store.database import Database
 from longthread.store.schema import entries, projects, sessions
 from longthread.thread.log import LogEntry
@@ -47,22 +49,22 @@ class SessionRows:
     id: str
 
     @classmethod
-    def create(
-        cls,
-        database: Database,
-        project_id: str,
-        name: str,
-        options: bytes,
-        log: Sequence[tuple[float, LogEntry]] = (),
-    ) -> Self:
-        """A session with all of its timed entries, or nothing."""
-        id, created_at = str(uuid.uuid4()), log[0][0] if log else time.time()
-        values = {"id": id, "project_id": project_id, "options": options, "created_at": created_at}
-        statement = insert(sessions).values(name=checked_name(name) or None, **values)
+    def create(cls, database: Database, project_id: str, whole: Archive) -> Self:
+        """A session with all of its entries, or nothing. It keeps its id unless that is taken."""
+        id, name = str(whole.id), checked_name(whole.name)
+        statement = insert(sessions).values(
+            project_id=project_id,
+            name=name or None,
+            options=codec.encode(whole.options),
+            created_at=whole.created_at,
+        )
         try:
             with database.transaction() as connection:
-                rows = cls(database, connection.scalar(statement.returning(sessions.c.number)), id)
-                rows._insert(connection, 0, log)
+                if connection.scalar(select(sessions.c.id).filter_by(id=id)):
+                    id = str(uuid.uuid4())
+                number = connection.scalar(statement.values(id=id).returning(sessions.c.number))
+                rows = cls(database, number, id)
+                rows._insert(connection, 0, whole.log)
                 return rows
         except exc.IntegrityError:
             with database.transaction() as connection:
@@ -97,9 +99,24 @@ class SessionRows:
                 f"{self.database.name}: session {self.id} is damaged: {error}"
             ) from None
 
-    def times(self) -> Sequence[float]:
+    def archive(self) -> Archive:
+        """All that is stored, whoever wrote it."""
+        log = self.read()
+        about = select(sessions, projects.c.name.label("project")).join(projects)
         with self.database.transaction() as connection:
-            return connection.scalars(self._from(0, entries.c.at)).all()
+            times = connection.scalars(self._from(0, entries.c.at).limit(len(log))).all()
+            row = connection.execute(about.where(sessions.c.number == self.number)).first()
+        if row is None:
+            raise NotFoundError(f"the session {self.id} has been deleted")
+        return Archive(
+            longthread_session=1,
+            id=uuid.UUID(self.id),
+            project=row.project,
+            name=row.name or "",
+            created_at=row.created_at,
+            options=json.loads(row.options),
+            log=list(zip(times, log, strict=True)),
+        )
 
     def updated_at(self) -> float:
         statement = select(UPDATED_AT).where(sessions.c.number == self.number)

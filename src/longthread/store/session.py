@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
+import json
 import time
 import warnings
 from collections.abc import AsyncGenerator, Generator
 from typing import TYPE_CHECKING, Any, Self, Unpack
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from sqlalchemy import delete, select
 
@@ -16,7 +17,7 @@ from longthread.agent import Agent
 from longthread.agent.agent import RunOptions
 from longthread.errors import ConfigError, ContextWarning, NotFoundError
 from longthread.messages import AIMessage, AIMessageChunk, Json, Message, StreamEvent, ToolMessage
-from longthread.store import codec
+from longthread.store import archive, codec
 from longthread.store.database import Database, Location, open_database
 from longthread.store.rows import SessionRows, checked_name
 from longthread.store.schema import sessions
@@ -94,6 +95,26 @@ class ChatSession:
         return await runtime.in_thread(functools.partial(cls.load, session_id, **arguments))
 
     @classmethod
+    def import_from(
+        cls,
+        file: archive.File,
+        *,
+        project: ChatProject | str | None = None,
+        name: str | None = None,
+        db: Location = None,
+        **options: Unpack[ThreadSettings],
+    ) -> Self:
+        """Store what `export` wrote, by default under the same project and name, and load it."""
+        from longthread.store.project import ChatProject
+
+        whole = archive.read(file)
+        whole.name = checked_name(whole.name if name is None else name)
+        if not isinstance(project, ChatProject):
+            project = ChatProject.open(project or whole.project, db=db)
+        rows = SessionRows.create(project.database, project.id, whole)
+        return cls.load(rows.id, project=project, **options)
+
+    @classmethod
     def delete_by_id(cls, id: str | UUID, *, db: Location = None) -> None:
         _erase(open_database(db), str(id))
 
@@ -135,14 +156,16 @@ class ChatSession:
     def promote_to(self, project: ChatProject, name: str | None = None) -> ChatSession:
         """A stored session with all that this one holds."""
         thread, name = self.thread.copy(), self.name if name is None else name
-        log = [(time.time(), entry) for entry in thread.log.entries]
-        options = codec.encode_options(thread.options)
-        return ChatSession(
-            project,
-            name,
-            thread,
-            SessionRows.create(project.database, project.id, name, options, log),
+        rows = SessionRows.create(
+            project.database, project.id, _archive(thread, project.name, name)
         )
+        return ChatSession(project, name, thread, rows)
+
+    def export(self, file: archive.File) -> None:
+        """Write the whole session to a JSON file that only its owner can read."""
+        project = self.project.name if self.project else "incognito"
+        whole = self._rows.archive() if self._rows else _archive(self.thread, project, self.name)
+        whole.write(file)
 
     def delete(self) -> None:
         """Erase the session and all that was derived from it."""
@@ -196,6 +219,19 @@ class ChatSession:
         self, agent: Agent, **options: Unpack[RunOptions]
     ) -> AsyncGenerator[AIMessageChunk | ToolMessage, None]:
         return agent.astream(self.thread, **options)
+
+
+def _archive(thread: Thread, project: str, name: str) -> archive.Archive:
+    now = time.time()
+    return archive.Archive(
+        longthread_session=1,
+        id=uuid4(),
+        project=project,
+        name=name,
+        created_at=now,
+        options=json.loads(codec.encode_options(thread.options)),
+        log=[(now, entry) for entry in thread.log.entries[:]],
+    )
 
 
 def _erase(database: Database, id: str) -> None:
