@@ -71,8 +71,10 @@ def search(
     for home, info in listed(project):
         for entry in _log((home, info)).entries:
             message = getattr(entry, "message", entry)
-            folded = _text(message).casefold() if isinstance(message, Message) else None
-            if folded and all(word in folded for word in wanted):
+            if not isinstance(message, Message):
+                continue
+            folded = _text(message).casefold()
+            if all(word in folded for word in wanted):
                 start, hits = max(folded.index(wanted[0]) - 30, 0), hits + 1
                 excerpt = "…" * bool(start) + one_line(_text(message)[start:], 100)
                 where = f"{info['id'][:SHORT_ID]}  {info['name'] or '-'}"

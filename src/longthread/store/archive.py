@@ -65,7 +65,7 @@ class Archive(Struct, kw_only=True, forbid_unknown_fields=True):
 def read(file: File) -> Archive:
     """Raises StorageError, which names the place, unless all of the file makes a sound session."""
     with _blaming(file):
-        with open(file, "rb") as stream:
+        with Path(file).open("rb") as stream:
             if os.fstat(stream.fileno()).st_size > _LARGEST:
                 raise ValueError("larger than 1 GiB")
             data = json.loads(stream.read(_LARGEST))
