@@ -1,8 +1,12 @@
+import contextlib
 import os
+import socket
+import threading
 import uuid
 
 import psycopg
 import pytest
+import uvicorn
 from hypothesis import HealthCheck, settings
 from servers import Server
 
@@ -25,6 +29,7 @@ def no_ambient_providers(monkeypatch, tmp_path):
         if name.endswith(("API_KEY", "API_BASE")) or name in ("BASE_URL", "LONGTHREAD_MODEL"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("LONGTHREAD_DB", str(tmp_path / "data" / "longthread.db"))
+    monkeypatch.setattr("longthread.config.active", None)
     monkeypatch.chdir(tmp_path)
 
 
@@ -59,3 +64,24 @@ def db(request, monkeypatch):
     if request.param == "postgres":
         monkeypatch.setenv("LONGTHREAD_DB", request.getfixturevalue("postgres"))
     return os.environ["LONGTHREAD_DB"]
+
+
+@pytest.fixture
+def serve():
+    """Starts Longthread's own server on a free port, and returns its address."""
+    with contextlib.ExitStack() as stack:
+
+        def start(**settings):
+            from longthread.server import create_app
+
+            listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            config = uvicorn.Config(create_app(**settings), log_level="warning", ws="none")
+            running = uvicorn.Server(config)
+            thread = threading.Thread(target=running.run, args=([listener],), daemon=True)
+            thread.start()
+            stack.callback(thread.join, 10)
+            stack.callback(setattr, running, "should_exit", True)
+            return f"http://127.0.0.1:{listener.getsockname()[1]}"
+
+        yield start

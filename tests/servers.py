@@ -36,7 +36,8 @@ def sse(*events):
 
 
 def delta(finish=None, **fields):
-    return {"choices": [{"index": 0, "delta": fields, "finish_reason": finish}]}
+    choice = {"index": 0, "delta": fields, "finish_reason": finish}
+    return {"object": "chat.completion.chunk", "choices": [choice]}
 
 
 def stream(*events):
@@ -58,7 +59,7 @@ class Server(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.script = deque()
         self.respond = lambda request: "ok"
-        self.window = None
+        self.window, self.bodies = None, []
         self.keeps_alive = True
         self.requests, self.headers, self.paths, self.refusals = [], [], [], []
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -119,7 +120,7 @@ class Server(ThreadingHTTPServer):
             choice = {"message": {**message, "tool_calls": calls}, "finish_reason": finish}
             return Raw(json.dumps({"choices": [choice], "usage": usage}))
         return stream(
-            delta(reasoning_content=reply.thinking),
+            delta(role="assistant", reasoning_content=reply.thinking),
             *(delta(content=reply.text[i : i + 4]) for i in range(0, len(reply.text), 4)),
             delta(finish, tool_calls=calls),
             {"choices": [], "usage": usage},
@@ -135,7 +136,8 @@ class Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers["content-length"]))
         self.server.headers.append(self.headers)
         self.server.paths.append(self.path)
-        raw = self.server.answer(json.loads(body.decode()), self.path.rpartition("/")[2])
+        self.server.bodies.append(body)
+        raw = self.server.answer(json.loads(body.decode()), self.path.partition("?")[0].rpartition("/")[2])
         self.send_response(raw.status)
         headers = {"content-type": raw.content_type, "transfer-encoding": "chunked", **raw.headers}
         for name, value in headers.items():

@@ -2,8 +2,10 @@
 
 import pytest
 from pydantic import BaseModel
+from sdk_loops import anthropic_turn, openai_turn
 
 from longthread import Agent, CompressedMessage, HumanMessage, Parser, Thread
+from longthread.models import local
 
 MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
 APIS = ["chat", "responses", "messages"]
@@ -55,3 +57,21 @@ def test_it_outlives_its_own_window():
     )
     assert any(isinstance(message, CompressedMessage) for message in thread.messages_for_model())
     assert "Ada" in (HumanMessage("What is my name?") | thread | agent).content
+
+
+@pytest.mark.parametrize("turn", [openai_turn, anthropic_turn])
+def test_an_official_sdk_outlives_its_window_through_the_proxy(serve, turn):
+    model = local.serve(MODEL.removeprefix("local/"), window=1_024)
+    proxy, history, cities = serve(upstream=model.base_url), [], []
+    for day in range(12):
+        entry = f"On day {day} I walked {day * 37} steps, and then I rested by the old mill. " * 7
+        history += [{"role": "user", "content": entry}, {"role": "assistant", "content": "Nice."}]
+    history.append({"role": "user", "content": "What is the weather in Paris?"})
+
+    def get_weather(name, arguments):
+        cities.append(arguments["city"])
+        assert len(cities) < 4
+        return "18 C, rain"
+
+    assert "18" in turn(proxy, model.api_key, history, get_weather)
+    assert cities[0] == "Paris"

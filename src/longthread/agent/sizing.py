@@ -5,16 +5,15 @@ from __future__ import annotations
 import warnings
 from weakref import WeakKeyDictionary
 
-from longthread.context.budget import DEFAULT_BUDGET, Budget
+from longthread.context.budget import DEFAULT_BUDGET, Budget, input_room
 from longthread.context.view import View
-from longthread.errors import ConfigError, ContextOverflowError, ContextWarning
+from longthread.errors import ContextOverflowError, ContextWarning
 from longthread.messages import Message, Usage, calculator
 from longthread.models import Model
 from longthread.thread import Thread
 from longthread.thread.log import Calibrated
 from longthread.tokens import context_window, encoder_for
 
-_LARGEST_REPLY_ROOM = 16_384
 _FITS_ANY_WINDOW = 16_000  # bytes; below this the slow catalogue of windows is not needed
 _SAFETY = 1.02
 _BACK_OFF = 0.6
@@ -83,10 +82,7 @@ class Sizing:
             thread.log.append(Calibrated(self.model.name, error.window / view.tokens * _SAFETY))
 
     def _input_room(self, window: int) -> int:
-        reply = self.model.max_tokens or min(window // 4, _LARGEST_REPLY_ROOM)
-        if reply >= window:
-            raise ConfigError(f"max_tokens={reply:,} leaves nothing of a {window:,}-token window")
-        return window - reply
+        return input_room(window, self.model.max_tokens)
 
     def _scale(self, thread: Thread) -> float:
         return thread.log.scales.get(self.model.name) or encoder_for(self.model.name)[1]

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from longthread.cli import sessions
+from longthread.cli import compress, serve, sessions
 
 app = typer.Typer(
     add_completion=False,
@@ -14,6 +14,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.add_typer(sessions.app, name="sessions")
+app.command()(serve.serve)
 
 
 def _show_version(wanted: bool) -> None:
@@ -28,7 +29,9 @@ def _show_version(wanted: bool) -> None:
 def main(
     version: Annotated[
         bool,
-        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+        typer.Option(
+            "--version", "-v", callback=_show_version, is_eager=True, help="Show the version."
+        ),
     ] = False,
 ) -> None:
     """LLM conversations that never overflow the window and never lose a message."""
@@ -116,3 +119,6 @@ def chat(
     except LongthreadError as error:
         screen.error(error)
         raise typer.Exit(1) from None
+
+
+app.command()(compress.compress)

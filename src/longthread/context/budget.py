@@ -6,10 +6,12 @@ import functools
 
 from msgspec import Struct
 
+from longthread.errors import ConfigError
 from longthread.messages import Message, TokenCalculator, upper_bound
 from longthread.text import byte_size
 
 DEFAULT_BUDGET = 96_000
+_LARGEST_REPLY_ROOM = 16_384
 # The reply's own header, and the two filler turns that may have to open and close a view.
 _FRAMING = 24
 
@@ -57,6 +59,14 @@ class Budget(Struct, frozen=True):
     def surely_holds(self, bound: int, share: float = 1.0) -> bool:
         """Whether an `upper_bound` settles the matter, so that no tokenizer need be loaded."""
         return bound <= self.limit * share and not callable(self.counter.encoder)
+
+
+def input_room(window: int, max_tokens: int | None) -> int:
+    """What a context window leaves for the request, beside the reply."""
+    reply = max_tokens or min(window // 4, _LARGEST_REPLY_ROOM)
+    if reply >= window:
+        raise ConfigError(f"max_tokens={reply:,} leaves nothing of a {window:,}-token window")
+    return window - reply
 
 
 @functools.lru_cache(maxsize=64)

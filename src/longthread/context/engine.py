@@ -51,7 +51,7 @@ class Engine:
     def view(self, budget: Budget, note: str = "") -> View:
         """A valid request within the budget. `note` joins the digest, if one is written now."""
         window = self._window(budget)
-        if not _fits(window, budget):
+        if not fits(window, budget):
             self.compact(budget, note)
             window = self._window(budget)
         return self.view_of(window, budget)
@@ -69,12 +69,12 @@ class Engine:
 
     def overflows(self, budget: Budget) -> bool:
         """Whether the next view has to compact."""
-        return not _fits(self._window(budget), budget)
+        return not fits(self._window(budget), budget)
 
     def would_omit(self, budget: Budget) -> bool:
         """Whether the next view leaves anything out."""
         window = self._window(budget)
-        return self.history.omits or window is not self.history.tally or not _fits(window, budget)
+        return self.history.omits or window is not self.history.tally or not fits(window, budget)
 
     def can_compact(self, budget: Budget) -> bool:
         """Whether `compact` would change the view."""
@@ -158,7 +158,7 @@ def _free(required: set[Turn], budget: Budget) -> int:
     return budget.room - sum(turn.tokens(budget.counter) for turn in required)
 
 
-def _fits(window: Tally, budget: Budget) -> bool:
+def fits(window: Tally, budget: Budget) -> bool:
     if budget.surely_holds(budget.fixed_bound + window.bound):
         return True
     room = budget.room

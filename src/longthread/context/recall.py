@@ -15,6 +15,7 @@ from longthread.context.history import History
 from longthread.context.pieces import text_of
 from longthread.context.shorten import BATCH_SHARE
 from longthread.messages import Json, Message, TokenCalculator, calls_of
+from longthread.messages.formats import Format
 from longthread.text import terms
 
 NAMES = ("recall", "recall_message")  # the second is for agents with a `recall` of their own
@@ -41,6 +42,22 @@ class Arguments(TypedDict, total=False):
     query: str | None
     lines: Any
     page: int | None
+
+
+def definition(format: Format, name: str = NAMES[0]) -> Json:
+    """The tool, as a provider's own SDK takes it."""
+    named = {"name": name, "description": DESCRIPTION}
+    if format == "anthropic":
+        return {**named, "input_schema": PARAMETERS}
+    return {"type": "function", "function": {**named, "parameters": PARAMETERS}}
+
+
+def answer(history: History, budget: Budget, arguments: Json) -> str:
+    """The result of a model's call. A mistake is answered in words too."""
+    try:
+        return recall(history, budget, **checked(arguments))
+    except ValueError as error:
+        return f"Error: {error}"
 
 
 def checked(arguments: Json) -> Arguments:

@@ -1,14 +1,15 @@
-"""Posts JSON to one address, over connections that all models of an event loop share."""
+"""Sends requests to one address, over connections that all models of an event loop share."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
 import functools
+import re
 import ssl
 import time
 from collections import defaultdict
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from typing import ClassVar
 from urllib.request import getproxies, proxy_bypass
 
@@ -26,72 +27,89 @@ _MOST_IDLE = 256
 _Route = tuple[str, str | None]  # an origin, and the proxy to reach it through
 
 
-class Poster:
+class Address:
     """It uses httpx2's transport without its client, so there are no cookies and no redirects."""
 
-    def __init__(
-        self, base_url: str, path: str, headers: Mapping[str, str], timeout: float
-    ) -> None:
+    def __init__(self, base_url: str, path: str, timeout: float) -> None:
         try:
             base = httpx2.URL(base_url.strip())
         except httpx2.InvalidURL:
             base = httpx2.URL()
         if base.scheme not in ("http", "https") or not base.host or base.userinfo:
             raise ConfigError("the base URL must look like https://host/v1, with no password in it")
+        folder = base.path.rstrip("/").removesuffix(path)
+        if path.startswith("/messages") and not re.search(r"/v\d+$", folder):
+            folder += "/v1"  # Anthropic's SDK takes the address without it
+        self.url, self.timeout = base.copy_with(path=folder + path), timeout
+        origin = f"{self.url.scheme}://{self.url.netloc.decode()}"
+        self._shown = origin + self.url.path  # a query may hold a key
+        self._route = origin, _proxy_for(self.url)
+        limits = httpx2.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS))
+        self._extensions = {"timeout": limits.as_dict()}
+
+    @contextlib.asynccontextmanager
+    async def request(
+        self, method: str, headers: httpx2.Headers, body: bytes, query: bytes = b""
+    ) -> AsyncIterator[httpx2.Response]:
+        """A response whose body is still to be read."""
+        url = self.url.copy_merge_params(query.decode("latin-1")) if query else self.url
+        request = httpx2.Request(
+            method, url, headers=headers, content=body, extensions=self._extensions
+        )
+        try:
+            async with (
+                (await _Connections.current()).lend(self._route) as transport,
+                contextlib.aclosing(await transport.handle_async_request(request)) as response,
+            ):
+                yield response
+        except httpx2.TimeoutException:
+            raise ModelTimeoutError(f"{self._shown} did not answer in time") from None
+        except httpx2.RequestError as error:
+            cause = str(error) or type(error).__name__
+            raise ModelConnectionError(f"the connection to {self._shown} failed: {cause}") from None
+
+
+class Poster:
+    def __init__(
+        self, base_url: str, path: str, headers: Mapping[str, str], timeout: float
+    ) -> None:
         for name, value in headers.items():
             if not (value.isascii() and value.isprintable()):
                 raise ConfigError(f"the key or {name} header has a character that is not allowed")
-        self.url = base.copy_with(path=base.path.rstrip("/").removesuffix(path) + path)
-        origin = f"{self.url.scheme}://{self.url.netloc.decode()}"
-        self.address = origin + self.url.path
+        self._address = Address(base_url, path, timeout)
         self._headers = httpx2.Headers(
             {"content-type": "application/json", "user-agent": "longthread"}
         )
         self._headers.update(headers)
-        self._timeout = timeout
-        limits = httpx2.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS))
-        self._extensions = {"timeout": limits.as_dict()}
-        self._route = origin, _proxy_for(self.url)
 
     async def post(self, body: bytes) -> AsyncGenerator[list[bytes], None]:
         """Yield the data of the events in each read; a plain reply is one event.
 
         Only an event counts as a sign of life, so endless keep-alives time out too.
         """
-        request = httpx2.Request(
-            "POST", self.url, headers=self._headers, content=body, extensions=self._extensions
-        )
-        async with (await _Connections.current()).lend(self._route) as transport:
-            with self._typed_errors():
-                response = await transport.handle_async_request(request)
-                ok = response.is_success
-                streaming = ok and "event-stream" in response.headers.get("content-type", "")
-                buffer, deadline = bytearray(), time.monotonic() + self._timeout
-                async with contextlib.aclosing(response.aiter_bytes()) as reads:
-                    async for read in reads:
-                        if not streaming:
-                            buffer += read
-                        elif events := _complete_events(buffer, read):
-                            yield events
-                            deadline = time.monotonic() + self._timeout
-                            continue
-                        _check_progress(buffer, deadline)
-        if not ok:
+        timeout = self._address.timeout
+        async with (
+            self._address.request("POST", self._headers, body) as response,
+            contextlib.aclosing(response.aiter_bytes()) as reads,
+        ):
+            streaming = is_stream(response)
+            buffer, deadline = bytearray(), time.monotonic() + timeout
+            async for read in reads:
+                if not streaming:
+                    buffer += read
+                elif events := _data_of_all(complete_events(buffer, read)):
+                    yield events
+                    deadline = time.monotonic() + timeout
+                    continue
+                _check_progress(buffer, deadline)
+        if not response.is_success:
             text = buffer.decode(errors="replace") or response.reason_phrase
             raise classify(text, response.status_code, response.headers)
-        yield _complete_events(buffer, b"\n\n") if streaming else [bytes(buffer)]
+        yield _data_of_all([bytes(buffer)]) if streaming else [bytes(buffer)]
 
-    @contextlib.contextmanager
-    def _typed_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except httpx2.TimeoutException:
-            raise ModelTimeoutError(f"{self.address} did not answer in time") from None
-        except httpx2.RequestError as error:
-            cause = str(error) or type(error).__name__
-            raise ModelConnectionError(
-                f"the connection to {self.address} failed: {cause}"
-            ) from None
+
+def is_stream(response: httpx2.Response) -> bool:
+    return response.is_success and "event-stream" in response.headers.get("content-type", "")
 
 
 def _check_progress(buffer: bytearray, deadline: float) -> None:
@@ -101,7 +119,7 @@ def _check_progress(buffer: bytearray, deadline: float) -> None:
         raise httpx2.ReadError(f"the reply is over {_LARGEST_BODY >> 20} MiB")
 
 
-def _complete_events(buffer: bytearray, read: bytes) -> list[bytes]:
+def complete_events(buffer: bytearray, read: bytes) -> list[bytes]:
     """Add a read to the buffer of a server-sent event stream, and take out what is complete.
 
     httpx2's own parser hides the keep-alives and hands over events one at a time.
@@ -112,10 +130,14 @@ def _complete_events(buffer: bytearray, read: bytes) -> list[bytes]:
         buffer += read
         return []
     *blocks, buffer[:] = (bytes(buffer) + read).split(b"\n\n")
-    return [data for block in blocks if (data := _data_of(block))]
+    return blocks
 
 
-def _data_of(block: bytes) -> bytes:
+def _data_of_all(events: list[bytes]) -> list[bytes]:
+    return [data for event in events if (data := data_of(event))]
+
+
+def data_of(block: bytes) -> bytes:
     if b"\n" not in block:
         return block[5:] if block.startswith(b"data:") else b""
     return b"\n".join(line[5:] for line in block.split(b"\n") if line.startswith(b"data:"))

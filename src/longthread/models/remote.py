@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import re
 import time
 from collections.abc import AsyncGenerator
 
@@ -37,10 +36,7 @@ class RemoteModel(Model):
         self._api = APIS[api](endpoint.provider, endpoint.model, settings)
         headers = {**self._api.headers(self._key), **settings.get("headers", {})}
         timeout = settings.get("timeout", 600)
-        base_url = endpoint.base_url
-        if api == "messages" and not re.search(r"/v\d+(/messages)?/?$", base_url):
-            base_url = base_url.rstrip("/") + "/v1"  # Anthropic's SDK takes the address without it
-        self._poster = Poster(base_url, self._api.path, headers, timeout)
+        self._poster = Poster(endpoint.base_url, self._api.path, headers, timeout)
 
     async def generate(self, request: Request) -> AsyncGenerator[AIMessageChunk | AIMessage, None]:
         body, shown, failures = self._api.encode(request), False, 0

@@ -167,10 +167,7 @@ class ContextManager:
     @property
     def recall_tool(self) -> Json:
         """The definition to offer the model. Answer its calls with `recall(**arguments)`."""
-        named = {"name": recall.NAMES[0], "description": recall.DESCRIPTION}
-        if self.format == "anthropic":
-            return {**named, "input_schema": recall.PARAMETERS}
-        return {"type": "function", "function": {**named, "parameters": recall.PARAMETERS}}
+        return recall.definition(self.format)
 
     def recall(self, id: str | None = None, **arguments: Any) -> str:
         """Read a message by `id` and `lines`, or search by `query`; `page` turns the page.
@@ -179,10 +176,7 @@ class ContextManager:
         """
         block = self.blocks.get(str(id))
         history = History([block.message]) if block else self._history
-        try:
-            return recall.recall(history, self._budget(), **recall.checked({"id": id, **arguments}))
-        except ValueError as error:
-            return f"Error: {error}"
+        return recall.answer(history, self._budget(), {"id": id, **arguments})
 
     # Blocks
 

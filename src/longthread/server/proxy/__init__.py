@@ -1,0 +1,5 @@
+"""Gives the engine to any agent that can change its base URL."""
+
+from longthread.server.proxy.relay import Proxy
+
+__all__ = ["Proxy"]
