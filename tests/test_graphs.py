@@ -1,5 +1,6 @@
 import asyncio
 import threading
+from collections import namedtuple
 from dataclasses import dataclass
 
 import pytest
@@ -18,6 +19,7 @@ from graphs import (
     story,
     ten,
 )
+from pydantic import BaseModel
 
 from longthread import (
     Agent,
@@ -62,7 +64,7 @@ def test_failures_name_their_node(run, case):
     assert (caught.value.node, str(caught.value)) == (node, message)
 
 
-@pytest.mark.parametrize("error", [KeyError("k"), asyncio.CancelledError()])
+@pytest.mark.parametrize("error", [KeyError("k"), SystemExit(2), asyncio.CancelledError()])
 def test_a_failure_keeps_its_cause(run, error):
     async def broken(_):
         raise error
@@ -271,6 +273,14 @@ async def test_runs_never_share_a_thread():
     outputs = await asyncio.gather(*map(runner.ainvoke, ["a", "b", thread, thread]))
     assert outputs == [[f"1: {text}"] * 2 for text in ("a", "b", "Hi", "Hi")]
     assert len(thread) == 1
+
+
+def test_an_agent_reads_other_values_as_json():
+    class Order(BaseModel):
+        item: str
+
+    value = {"order": Order(item="tea"), "at": namedtuple("Point", "x y")(1, 2)}
+    assert echoer.compile().invoke(value) == '1: {"order":{"item":"tea"},"at":[1,2]}'
 
 
 def test_an_agent_still_runs_threads():

@@ -139,6 +139,15 @@ def test_retrieval_failure_and_cancellation(traced):
     assert attributes(spans["forever"])["longthread.cancelled"]
 
 
+def test_a_search_of_the_librarys_own(traced):
+    (span,) = traced("""
+from longthread import tracing
+with tracing.retrieval("memory", "tea") as span:
+    span.documents([tracing.Document("m1", "Ada likes tea", 0.9)])""")
+    assert tree([span]) == [("RETRIEVER memory",)]
+    assert attributes(span)["retrieval.documents.0.document.content"] == "Ada likes tea"
+
+
 def test_content_can_be_left_out(traced):
     spans = traced(SECRETS, LONGTHREAD_TRACE_CONTENT="false")
     assert {"search", "add", "scripted", "fail"} <= {span.name for span in spans}

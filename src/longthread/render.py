@@ -12,7 +12,8 @@ from longthread.text import well_formed, well_formed_data
 def as_json(value: Any) -> str:
     """JSON, in which whatever has no JSON form is a string of its `repr`."""
     try:
-        return msgspec.json.encode(well_formed_data(value), enc_hook=_plain).decode()
+        data = well_formed_data(msgspec.to_builtins(value, enc_hook=_plain))
+        return msgspec.json.encode(data).decode()
     except (TypeError, ValueError, RecursionError):  # such as odd keys, or a cycle
         return msgspec.json.encode(well_formed(repr(value))).decode()
 

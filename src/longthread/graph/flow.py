@@ -123,8 +123,8 @@ class Flow:
     async def _apply(self, step: Step, value: Any) -> Any:
         try:
             return await step.apply(value, self.may_block)
-        except (Exception, asyncio.CancelledError) as error:
-            if not isinstance(error, Exception) and _is_cancelled():
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            if isinstance(error, asyncio.CancelledError) and _is_cancelled():
                 raise
             reason = f"{type(error).__name__}: {one_line(str(error), 400)}".removesuffix(": ")
             raise NodeError(f"node {step.name!r} failed: {reason}", step.name) from error
