@@ -52,7 +52,7 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> Json:
 _decode = json.JSONDecoder(
     object_pairs_hook=_unique_keys,
     parse_float=msgspec.Raw,
-    parse_int=msgspec.Raw,
+    parse_int=lambda digits: msgspec.Raw(digits) if digits == "-0" else int(digits),
     parse_constant=msgspec.Raw,
 ).decode
 
@@ -120,7 +120,7 @@ def _lines(value: Any, label: str, indent: str) -> Iterator[str]:
 
 
 def _is_short(value: Any, text: str) -> bool:
-    if len(text) <= _LINE or isinstance(value, msgspec.Raw):
+    if len(text) <= _LINE or isinstance(value, msgspec.Raw | int):
         return True
     return isinstance(value, str) and "\n" not in value and not value.startswith(("{", "["))
 

@@ -26,7 +26,7 @@ _SEGMENT = re.compile(r".{80,240}(?:[.;,。；，]\s?|\s)|.{1,240}", re.DOTALL)
 _HEADING = re.compile(
     r"[\s\d:]*(?:(?:export |public |pub |async )*(?:def|class|function|func|fn|interface) \w"
     r"|(?:\".{0,80}\": |- )?(?:by \S+ )?\d+ (?:rows of \[|items)|- \"|\"[^\"]*\":(?: \"|$))"
-    r"|#{1,4} [A-Z]|Traceback \(|\+\+\+ "
+    r"|#{1,4} [A-Z]|_{3,} \w|Traceback \(|\+\+\+ "
 )
 
 
@@ -123,7 +123,7 @@ def split(
 def _governs_its_level(heading: str) -> bool:
     """Tables, sections and numbered listings do not indent what belongs to them."""
     bare = heading.lstrip()
-    return bare[0] in "#+|0123456789" or _is_table_header(bare)
+    return bare[0] in "#+|_0123456789" or _is_table_header(bare)
 
 
 def _is_table_header(line: str) -> bool:

@@ -55,12 +55,12 @@ def has_failed(result: ToolMessage) -> bool:
 
 
 def reports_error(text: str) -> bool:
-    return any(stem in text for stem in _ERROR_STEMS) and bool(_ERROR.search(text))
+    return next(error_places(text, len(text)), None) is not None
 
 
 def error_places(text: str, most: int) -> Iterator[int]:
     """Offsets of lines that report an error. Plain searches go first, being far faster."""
-    for stem in _ERROR_STEMS:
+    for stem in filter(text.__contains__, _ERROR_STEMS):
         for place in places_of(stem, text, most):
             if _ERROR.search(text, max(0, place - 16), place + 32):
                 yield place

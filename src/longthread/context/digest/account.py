@@ -105,34 +105,34 @@ class Step:
     def offers(self, age: int, used: Set[str], *, with_output: bool) -> Iterator[Offer]:
         yield Offer(self.line, 0, self.line.names)
         yield from self._arguments
-        if self.result and with_output:
-            self._output = pieces_of(self.result, self._counter)
-            tokens = sum(piece.tokens for piece in self._output)
-            weight = shown_weight(age, tokens, is_code=self._shows_code)
-            per_token, beside, error = (
-                weight * _OUTPUT_TOKEN,
-                weight * _BESIDE_A_USED_NAME,
-                _ERROR * recency(age),
-            )
-            ending = _OUTCOME * recency(age) * (tokens <= _SHORT_OUTPUT)
-            for piece in self._output:
-                worth = per_token * piece.tokens + error * piece.is_error
-                worth += ending * (piece is self._output[-1])
-                unused = weight if used.isdisjoint(piece.names) else beside
-                if piece.index < 2:
-                    unused *= _AT_THE_TOP
-                yield Offer(piece, worth, piece.names, unused, self.line)
+        if self.result is None or not with_output:
+            return
+        self._output = pieces_of(self.result, self._counter)
+        tokens = sum([piece.tokens for piece in self._output])
+        weight, fresh = shown_weight(age, tokens, is_code=self._shows_code), recency(age)
+        for piece in self._output:
+            worth = weight * _OUTPUT_TOKEN * piece.tokens + _ERROR * fresh * piece.is_error
+            if tokens <= _SHORT_OUTPUT and piece is self._output[-1]:
+                worth += _OUTCOME * fresh
+            unused = weight if used.isdisjoint(piece.names) else weight * _BESIDE_A_USED_NAME
+            unused *= _AT_THE_TOP if piece.index < 2 else 1
+            yield Offer(piece, worth, piece.names, unused, self.line)
 
     def render(self, kept: Set[Piece]) -> Iterator[str]:
-        if self._inline and self._inline in kept:
-            yield self._start + self._inline.text + self._end
-        elif self.line in kept:
-            yield self.line.text
-            yield from _quoted("arguments", [offer.piece for offer in self._arguments], kept)
-        else:
+        if self.line not in kept:
             return
-        numbered = bool(self._output) and self._output[-1].last > _NUMBERED_FROM
-        yield from _quoted("", self._output, kept, numbered=numbered)
+        inline = self._inline if self._inline in kept else None
+        line = self._start + inline.text + self._end if inline else self.line.text
+        # An output of one line needs no fence: as a JSON string it cannot leave its quotes.
+        only = self._output[0] if len(self._output) == 1 else None
+        is_brief = only and only in kept and only.text.isprintable() and '"' not in only.text
+        yield f"{line} → {to_json(only.text).decode()}" if only and is_brief else line
+        if not inline:
+            yield from _quoted("arguments", [offer.piece for offer in self._arguments], kept)
+        if self._output and not is_brief:
+            yield from _quoted(
+                "", self._output, kept, numbered=self._output[-1].last > _NUMBERED_FROM
+            )
 
 
 def _sentences(text: str, counter: TokenCalculator) -> list[Piece]:
@@ -160,24 +160,24 @@ def _quoted(
     label: str, pieces: list[Piece], kept: Set[Piece], *, numbered: bool = False
 ) -> Iterator[str]:
     """The kept pieces in a fence that is longer than any inside it, so that none can close it."""
-    if chosen := kept & set(pieces):
+    if chosen := [piece for piece in pieces if piece in kept]:
         text = joined(chosen, lambda _, piece: f"…line {piece.first}" if numbered else "…")
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`{3,}", text))])
         yield f"{fence}{label}\n{text}{'' if pieces[-1] in kept else ' …'}\n{fence}"
 
 
 def _brief(call: ToolCall) -> str:
-    """The values of a call, each cut short; of many, the longest. A short one gets its key."""
-    shown = {}
-    for key, value in call.args.items():
-        text = well_formed(value) if isinstance(value, str) else to_json(value).decode()
-        is_word = not any(mark in text for mark in " ,\n")
-        named = not isinstance(value, str) or (is_word and len(text) < _VALUE)
-        shown[
-            f"{one_line(well_formed(key), _VALUE)}=" * named
-            + one_line(text, _WORD if is_word else _VALUE)
-        ] = len(text)
-    longest = sorted(shown, key=shown.__getitem__)[-_MOST_VALUES:]
-    return ", ".join(
-        [*(text for text in shown if text in longest), *["…"] * (len(shown) > _MOST_VALUES)]
-    )
+    """The values of a call, each cut short; of many, the longest."""
+    texts = {
+        key: well_formed(value) if isinstance(value, str) else to_json(value).decode()
+        for key, value in call.args.items()
+    }
+    longest = sorted(texts, key=lambda key: len(texts[key]))[-_MOST_VALUES:]
+    shown = []
+    for key in filter(longest.__contains__, texts):
+        is_word = not any(mark in texts[key] for mark in " ,\n")
+        value = one_line(texts[key], _WORD if is_word else _VALUE)
+        # A lone command or path speaks for itself.
+        is_clear = len(texts) == 1 and (not is_word or len(value) >= _VALUE)
+        shown.append(value if is_clear else f"{one_line(well_formed(key), _VALUE)}={value}")
+    return ", ".join(shown + ["…"] * (len(texts) > _MOST_VALUES))
