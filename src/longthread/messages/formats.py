@@ -60,7 +60,7 @@ def _ids(index: int) -> Iterator[str]:
 def _decode(item: Any, format: Format, ids: Iterator[str]) -> list[Message]:
     if isinstance(item, Message):
         return [replace(item, id=next(ids))]
-    data = _plain(item, 0)
+    data = plain(item)
     if not isinstance(data, dict):
         raise MessageError(f"it must be an object with a role, not {type(item).__name__}")
     if format == "anthropic":
@@ -75,16 +75,16 @@ def _decode(item: Any, format: Format, ids: Iterator[str]) -> list[Message]:
     return [message]
 
 
-def _plain(value: Any, depth: int) -> Any:
+def plain(value: Any, depth: int = 0) -> Any:
     """A copy that the caller cannot change, with SDK objects as dicts and Unicode repaired."""
     if isinstance(value, str):
         return well_formed(value)
     if depth > _DEEPEST:
         raise MessageError(f"it is nested more than {_DEEPEST} deep")
     if isinstance(value, dict | Mapping):
-        return {_plain(key, depth): _plain(item, depth + 1) for key, item in value.items()}
+        return {plain(key, depth): plain(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item, depth + 1) for item in value]
+        return [plain(item, depth + 1) for item in value]
     if hasattr(value, "model_dump"):
-        return _plain(value.model_dump(mode="json", exclude_none=True), depth)
+        return plain(value.model_dump(mode="json", exclude_none=True), depth)
     return value
