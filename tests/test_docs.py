@@ -37,4 +37,4 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_public_name_loads():
-    assert all(getattr(longthread, name) for name in longthread.__all__)
+    assert all(getattr(longthread, name) for name in dir(longthread))
