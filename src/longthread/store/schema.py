@@ -1,6 +1,7 @@
 """The tables as they are now. `migrations/` is how a database gets there."""
 
 from sqlalchemy import (
+    BigInteger,
     Column,
     Double,
     ForeignKey,
@@ -49,14 +50,14 @@ entries = Table(
     Column("data", LargeBinary, nullable=False),  # JSON, as bytes: text columns refuse NUL
 )
 
-# Writers of a user's memories take turns on this row, so their ids commit in order. The counts
-# tell a process that its copy of the search index is behind; a trigger keeps `erasures`.
+# Writers of a user's memories take turns on this row, so their ids commit in order. The numbers
+# tell a process that its copy of the index is behind: a trigger changes `erased` as passages go.
 users = Table(
     "longthread_users",
     metadata,
     Column("name", Text, primary_key=True),
-    Column("writes", Integer, nullable=False),
-    Column("erasures", Integer, nullable=False),
+    Column("writes", BigInteger, nullable=False),
+    Column("erased", BigInteger, nullable=False),
 )
 
 memories = Table(
@@ -74,7 +75,8 @@ memories = Table(
     # No foreign keys: forgetting a memory must not revive what it replaced, or have it rewritten.
     Column("superseded_by", Integer),
     Column("episode", Integer),
-    Index("ix_longthread_memories_user", "user", "kind", "episode"),
+    Index("ix_longthread_memories_user", "user", "id"),
+    Index("ix_longthread_memories_kind", "user", "kind", "episode"),
     sqlite_autoincrement=True,
 )
 
@@ -97,7 +99,8 @@ passages = Table(
     Column("start", Integer, nullable=False),
     Column("stop", Integer, nullable=False),
     Column("terms", LargeBinary, nullable=False),
-    Column("vector", LargeBinary),
+    Column("traits", LargeBinary, nullable=False),
+    Column("vector", LargeBinary),  # on SQLite; pgvector's table is made when first needed
     Index("ix_longthread_passages_user", "user", "model", "id"),
     sqlite_autoincrement=True,
 )

@@ -2,17 +2,33 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
-from longthread.memory.records import Kind, Record, Records, checked_count
-from longthread.text import terms
+import numpy as np
 
-if TYPE_CHECKING:
-    from longthread.models.embeddings import Vector
+from longthread import tracing
+from longthread.errors import ConfigError, MessageError
+from longthread.memory.records import KINDS, Kind, Record, Records, checked_count, checked_kinds
+from longthread.memory.search.index import Index
+from longthread.memory.search.matching import MeaningMatch
+from longthread.memory.search.query import Query
+from longthread.memory.search.relevance import UNRELATED, relevance
+from longthread.memory.search.signals import Candidates
+from longthread.memory.search.vectors import Floats
+from longthread.memory.search.weights import score
+from longthread.models.embeddings import Vector
+from longthread.models.embeddings.vector import DEFAULT_MODEL
+from longthread.store.schema import memories
+from longthread.text import byte_size, is_blank
 
-Embeddings: TypeAlias = "Vector | str | bool"
+Embeddings: TypeAlias = Vector | str | bool
+
+_NEAREST = 1_000  # passages
+_TRUST_ABROAD = 0.4  # in the default model, which is for English, when a query is in another script
+_shared_index = functools.lru_cache(maxsize=16)(Index)
 
 
 @dataclass(frozen=True)
@@ -26,16 +42,77 @@ class Searcher:
     """Its methods block, so async code calls them in a thread."""
 
     def __init__(self, records: Records, embeddings: Embeddings) -> None:
-        self._records = records
+        if not isinstance(embeddings, Embeddings):
+            raise ConfigError(
+                "embeddings must be a Vector, a model string, or False for words only"
+            )
+        if embeddings is True or isinstance(embeddings, str):
+            embeddings = Vector(DEFAULT_MODEL if embeddings is True else embeddings)
+        self._records, self._model = records, embeddings.name if embeddings else None
+        self._embed = functools.partial(_unit_vectors, embeddings) if embeddings else None
+        self._index = _shared_index(records, self._model)
 
     def index(self, ids: Collection[int]) -> None:
         """Index these new or changed memories now. Otherwise the next search does it."""
+        self._index.write(ids, self._embed)
 
     def search(self, query: str, k: int, kinds: Collection[Kind], relevant: bool) -> list[Hit]:
-        wanted = set(terms(query))
-        hits = [
-            Hit(**vars(record), score=len(shared))
-            for record in self._records.newest(kinds)
-            if (shared := wanted.intersection(terms(record.text)))
+        if not isinstance(query, str):
+            raise MessageError(f"a query must be a string, not {type(query).__name__}")
+        with tracing.retrieval("memory", query) as span:
+            hits = self._hits(query, checked_count(k), checked_kinds(kinds), relevant)
+            if span:
+                span.documents(tracing.Document(str(h.id), h.text, h.score) for h in hits)
+            return hits
+
+    def candidates(
+        self, text: str, count: int = 0, kinds: Collection[Kind] = KINDS
+    ) -> tuple[Candidates, Floats | None] | None:
+        """The likeliest memories, if there are any, and the query's vector."""
+        timeline, vectors = self._index.current(self._embed)
+        if not timeline or is_blank(text):
+            return None
+        query, vector, meaning = Query(text, timeline.speakers), None, None
+        if self._embed:
+            vector = self._embed([query.text])[0]
+            ids, cosines = vectors.nearest(vector, kinds, max(count, _NEAREST))
+            if not len(ids):
+                return None
+            abroad = self._model == DEFAULT_MODEL and byte_size(query.text) > 1.5 * len(query.text)
+            meaning = MeaningMatch.of(timeline, ids, cosines, _TRUST_ABROAD if abroad else 1)
+        candidates = Candidates(timeline, query, meaning, kinds, count)
+        return (candidates, vector) if len(candidates.places) else None
+
+    def _hits(self, query: str, k: int, kinds: Collection[Kind], relevant: bool) -> list[Hit]:
+        if not (found := self.candidates(query, k, kinds)):
+            return []
+        candidates, vector = found
+        scores = score(candidates.signals())
+        order = np.lexsort([-candidates.timeline.at[candidates.places], -scores])
+        if relevant:
+            unrelated = None if vector is None else self._unrelated @ vector
+            order = order[relevance(candidates, unrelated)[order] >= 1]
+        chosen, passages = order[:k], candidates.timeline.passages
+        ids, starts, stops = (
+            passages[name][candidates.passages[chosen]].tolist()
+            for name in ("memory", "start", "stop")
+        )
+        records = {record.id: record for record in self._records.read(memories.c.id.in_(ids))}
+        return [
+            Hit(**vars(record) | {"text": record.text[start:stop], "score": points})
+            for id, start, stop, points in zip(
+                ids, starts, stops, scores[chosen].tolist(), strict=True
+            )
+            if (record := records.get(id))  # unless it has just been erased
         ]
-        return sorted(hits, key=lambda hit: -hit.score)[: checked_count(k)]
+
+    @functools.cached_property
+    def _unrelated(self) -> Floats:
+        assert self._embed
+        return self._embed(UNRELATED)
+
+
+def _unit_vectors(model: Vector, texts: list[str]) -> Floats:
+    vectors = model.vector(texts)
+    lengths: Floats = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return vectors / lengths.clip(1e-12)

@@ -11,8 +11,8 @@ def upgrade() -> None:
     op.create_table(
         "longthread_users",
         sa.Column("name", sa.Text, primary_key=True),
-        sa.Column("writes", sa.Integer, nullable=False),
-        sa.Column("erasures", sa.Integer, nullable=False),
+        sa.Column("writes", sa.BigInteger, nullable=False),
+        sa.Column("erased", sa.BigInteger, nullable=False),
     )
     session = sa.ForeignKey("longthread_sessions.id", ondelete="CASCADE")
     op.create_table(
@@ -28,7 +28,8 @@ def upgrade() -> None:
         sa.Column("tags", sa.LargeBinary, nullable=False),
         sa.Column("superseded_by", sa.Integer),
         sa.Column("episode", sa.Integer),
-        sa.Index("ix_longthread_memories_user", "user", "kind", "episode"),
+        sa.Index("ix_longthread_memories_user", "user", "id"),
+        sa.Index("ix_longthread_memories_kind", "user", "kind", "episode"),
         sqlite_autoincrement=True,
     )
     op.create_table(
@@ -45,15 +46,22 @@ def upgrade() -> None:
         sa.Column("start", sa.Integer, nullable=False),
         sa.Column("stop", sa.Integer, nullable=False),
         sa.Column("terms", sa.LargeBinary, nullable=False),
+        sa.Column("traits", sa.LargeBinary, nullable=False),
         sa.Column("vector", sa.LargeBinary),
         sa.Index("ix_longthread_passages_user", "user", "model", "id"),
         sqlite_autoincrement=True,
     )
     _after_delete("longthread_sources", "DELETE FROM longthread_memories WHERE id = OLD.memory")
+    # PostgreSQL slows down with each update of one row in a transaction, so it gets only one.
+    mark = "txid_current()" if _on_postgres() else "erased + 1"
     _after_delete(
         "longthread_passages",
-        'UPDATE longthread_users SET erasures = erasures + 1 WHERE name = OLD."user"',
+        f'UPDATE longthread_users SET erased = {mark} WHERE name = OLD."user" AND erased <> {mark}',
     )
+
+
+def _on_postgres() -> bool:
+    return op.get_bind().dialect.name == "postgresql"
 
 
 def _memory() -> sa.ForeignKey:
@@ -62,7 +70,7 @@ def _memory() -> sa.ForeignKey:
 
 def _after_delete(table: str, statement: str) -> None:
     name, action = f"{table}_deleted", f"BEGIN {statement}; END"
-    if op.get_bind().dialect.name == "postgresql":
+    if _on_postgres():
         body = f"BEGIN {statement}; RETURN NULL; END"
         op.execute(f"CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql AS $${body}$$")
         action = f"EXECUTE FUNCTION {name}()"

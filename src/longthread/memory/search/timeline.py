@@ -1,0 +1,94 @@
+"""One user's passages as arrays, with their memories laid out in the order they were said."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from sqlalchemy import Row
+
+from longthread.memory.records import KINDS
+from longthread.memory.search.traits import TRAITS
+from longthread.memory.search.vectors import Ints
+
+TERM, TRAIT = np.dtype("<u4"), np.dtype("<f2")
+
+_PAUSE_SECONDS = 1800
+_NUMBERS = "id", "memory", "start", "stop", "at", "kind", "speaker", "conversation", "size"
+_SIEVE = 2**16
+
+
+class Occurrences(NamedTuple):
+    """For each use of some words: which of them it is, its passage, and its place in all text."""
+
+    word: Ints
+    passage: Ints
+    offset: Ints
+
+
+class Timeline:
+    """A memory's *place* is its index in `first`, `at`, `kind`, `speaker`, `sitting` and so on.
+
+    A *sitting* is a run of one conversation's turns with no long pause; an episode or a fact sits
+    alone. Passages are numbered in the order of their ids, in which a memory's are adjacent.
+    """
+
+    def __init__(self) -> None:
+        self.passages = {name: np.empty(0, float if name == "at" else int) for name in _NUMBERS}
+        self.traits = np.empty((0, len(TRAITS)), TRAIT)
+        self.speakers: dict[str, int] = {}
+        self._conversations: dict[tuple[str | None, str | None], int] = {}
+        self._terms = np.empty(0, TERM)
+
+    def __len__(self) -> int:
+        return len(self.passages["id"])
+
+    def load(self, rows: Sequence[Row[*tuple[Any, ...]]]) -> None:
+        """Add passages, changing nothing that a copy reads. Call `arrange` after the last."""
+        new = dict(zip(rows[0]._fields, zip(*rows, strict=True), strict=True))
+        speakers, conversations = dict(self.speakers), self._conversations
+        held_in = zip(new["conversation"], new["session"], strict=True)
+        new |= {
+            "kind": [KINDS.index(kind) for kind in new["kind"]],
+            "speaker": [speakers.setdefault(name, len(speakers)) for name in new["speaker"]],
+            "conversation": [conversations.setdefault(key, len(conversations)) for key in held_in],
+            "size": [len(terms) // TERM.itemsize for terms in new["terms"]],
+        }
+        self.speakers = speakers
+        self.passages = {name: np.append(old, new[name]) for name, old in self.passages.items()}
+        self._terms = np.append(self._terms, np.frombuffer(b"".join(new["terms"]), TERM))
+        traits = np.frombuffer(b"".join(new["traits"]), TRAIT).reshape(len(rows), -1)
+        self.traits = np.concatenate([self.traits, traits])
+
+    def arrange(self) -> None:
+        every = self.passages
+        begins = np.diff(every["memory"], prepend=0) != 0
+        firsts = np.flatnonzero(begins)
+        keys = [every[name][firsts] for name in ("memory", "at", "conversation", "kind")]
+        order = np.lexsort(keys)
+        self.memory, self.at, conversation, self.kind = (key[order] for key in keys)
+        self.first = firsts[order]
+        self.speaker = every["speaker"][self.first]
+        self.length = np.diff(firsts, append=len(self))[order]  # in passages
+        places = np.empty_like(order)
+        places[order] = np.arange(len(order))
+        self.place = places[np.cumsum(begins) - 1]  # of each passage
+        opens = (np.diff(conversation, prepend=-1) != 0) | (self.kind != KINDS.index("turn"))
+        opens[1:] |= np.diff(self.at) > _PAUSE_SECONDS
+        self.sitting = np.cumsum(opens) - 1
+        self.openings = np.flatnonzero(opens)
+        self._ends = np.cumsum(every["size"])
+
+    def words_of(self, passage: int) -> Ints:
+        end = self._ends[passage]
+        return self._terms[end - self.passages["size"][passage] : end]
+
+    def find(self, words: Ints) -> Occurrences:
+        """The words must be sorted. One pass over all text takes the same time for any number."""
+        sieve = np.zeros(_SIEVE, bool)
+        sieve[words % _SIEVE] = True
+        offsets = np.flatnonzero(sieve.take(self._terms.astype(np.uint16)))
+        offsets = offsets[np.isin(self._terms[offsets], words)]
+        passages = np.searchsorted(self._ends, offsets, side="right")
+        return Occurrences(np.searchsorted(words, self._terms[offsets]), passages, offsets)
