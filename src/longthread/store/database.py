@@ -21,10 +21,15 @@ from longthread.text import one_line
 
 Location = str | os.PathLike[str] | None
 
+FILE_NAME = "longthread.db"
+
 _WAIT_SECONDS = 30  # for a lock, or for a connection from the pool
 _CONNECT_SECONDS = 10
 # FULL: a commit survives a power cut. secure_delete: deleted text is overwritten.
-_PRAGMAS = "PRAGMA foreign_keys=ON; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON"
+_PRAGMAS = (
+    "PRAGMA foreign_keys=ON; PRAGMA recursive_triggers=ON; "
+    "PRAGMA synchronous=FULL; PRAGMA secure_delete=ON"
+)
 _ADVICE = {
     "SQLITE_BUSY": "another program is holding it locked",
     "SQLITE_FULL": "free some disk space",
@@ -128,10 +133,10 @@ def open_database(location: Location = None) -> Database:
 
 
 def _url_of(location: Location) -> URL:
-    given = os.fspath(location or config.settings("LONGTHREAD_DB")[0] or "")
+    given = os.fspath(location or config.own("db") or "")
     if "://" not in given:
-        path = given or platformdirs.user_data_path("longthread", appauthor=False) / "longthread.db"
-        url = URL.create("sqlite", database=str(path))
+        folder = config.own("folder_path") or platformdirs.user_data_path("longthread", False)
+        url = URL.create("sqlite", database=given or str(Path(folder, FILE_NAME)))
     else:
         try:
             url = make_url(given)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from longthread import config
 
 if TYPE_CHECKING:
     from longthread.tracing.spans import Span
@@ -24,13 +25,8 @@ class Document(NamedTuple):
     metadata: Mapping[str, Any] | None = None
 
 
-def flag(name: str, *, default: bool) -> bool:
-    value = os.environ.get(name)
-    return value.strip().lower() in ("1", "true", "yes", "on") if value else default
-
-
 def enabled() -> bool:
-    return flag("LONGTHREAD_ENABLE_TRACING", default=False)
+    return config.flag("enable_tracing", default=False)
 
 
 def span(name: str, kind: Kind, input: object = None) -> AbstractContextManager[Span | None]:

@@ -6,9 +6,10 @@ from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, aclosing, contextmanager
 from typing import Any, Self, TypeVar
 
+from longthread import config
 from longthread.errors import needs_extra
 from longthread.render import as_text
-from longthread.tracing import Document, Kind, flag
+from longthread.tracing import Document, Kind
 from longthread.tracing.export import tracer
 
 with needs_extra("tracing"):
@@ -30,7 +31,7 @@ class Span:
 
     def __init__(self, name: str, kind: Kind, input: object = None) -> None:
         self.facts: dict[str, Any] = {"openinference.span.kind": kind}
-        self._shows_content = flag("LONGTHREAD_TRACE_CONTENT", default=True)
+        self._shows_content = config.flag("trace_content", default=True)
         self._span = tracer().start_span(name)
         self._context = trace.set_span_in_context(self._span)
         self._status = trace.Status(trace.StatusCode.OK)

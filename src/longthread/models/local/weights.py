@@ -10,6 +10,7 @@ from urllib.parse import quote
 from filelock import FileLock
 from platformdirs import user_cache_path
 
+from longthread import config
 from longthread.errors import ConfigError
 from longthread.models.local import hub, smollm2
 
@@ -62,7 +63,7 @@ def _cached(
     name: str, write: Callable[[Path], None], is_usable: Callable[[Path], bool] = Path.is_file
 ) -> Path:
     """Return a file in the cache, which one process writes and none sees until it is whole."""
-    root = Path(os.environ.get("LONGTHREAD_CACHE") or user_cache_path("longthread", False))
+    root = Path(config.own("cache") or user_cache_path("longthread", False))
     path = root.expanduser().absolute() / "models" / quote(name.replace("/", "--"))
 
     def is_ready() -> bool:
