@@ -9,6 +9,7 @@ from typing import Any, TypedDict, Unpack, overload
 from longthread import runtime
 from longthread.agent.node import ModelNode
 from longthread.agent.note import write_note
+from longthread.agent.remembering import LongTermMemory, Remembering
 from longthread.agent.run import Run, own_call
 from longthread.agent.sizing import Sizing
 from longthread.agent.toolset import Toolset
@@ -42,6 +43,7 @@ class RunOptions(TypedDict, total=False):
     tools: ToolSource | None
     auto_tool_call: bool | None
     system_prompt_override: str | None
+    memory: LongTermMemory | None
 
 
 class Agent(ModelNode):
@@ -50,6 +52,7 @@ class Agent(ModelNode):
     Args:
         model: A string such as "openai/gpt-4.1", or a `Model`.
         system_prompt: Takes the place of a thread's own system message.
+        memory: One user's `Memory`, which keeps what is said and recalls what is relevant.
         auto_tool_call: With False, a run ends at calls that wait for your approval.
         max_steps: The most model calls in one run.
         tool_timeout: Seconds for each tool call; None for no limit.
@@ -63,6 +66,7 @@ class Agent(ModelNode):
         *,
         tools: ToolSource | None = None,
         system_prompt: str | None = None,
+        memory: LongTermMemory | None = None,
         auto_tool_call: bool = True,
         max_steps: int = 2_000,
         tool_timeout: float | None = DEFAULT_TIMEOUT,
@@ -74,6 +78,7 @@ class Agent(ModelNode):
         self._sizing = Sizing(open_model(model, settings))
         self._toolset = Toolset(tools or ())
         self._prompt = _prompt(system_prompt)
+        self.memory = _checked(memory)
         self.auto_tool_call = auto_tool_call
         self.max_steps = max_steps
         self.tool_timeout = tool_timeout
@@ -206,9 +211,11 @@ class Agent(ModelNode):
         tools: ToolSource | None = None,
         auto_tool_call: bool | None = None,
         system_prompt_override: str | None = None,
+        memory: LongTermMemory | None = None,
     ) -> Run:
+        thread, memory = as_thread(thread), _checked(memory) or self.memory
         return Run(
-            as_thread(thread),
+            thread,
             self.model,
             self._sizing,
             self._toolset if tools is None else Toolset(tools),
@@ -217,6 +224,7 @@ class Agent(ModelNode):
             self.max_steps,
             self.tool_timeout,
             stream,
+            Remembering(memory, thread) if memory and not thread.incognito else None,
         )
 
 
@@ -226,6 +234,12 @@ def as_thread(conversation: Conversation) -> Thread:
     if isinstance(conversation, str):
         conversation = HumanMessage(conversation)
     return Thread([conversation] if isinstance(conversation, Message) else conversation)
+
+
+def _checked(memory: LongTermMemory | None) -> LongTermMemory | None:
+    if memory is not None and not hasattr(memory, "recollect"):
+        raise ConfigError(f"memory must be a Memory(user=...), not {type(memory).__name__}")
+    return memory
 
 
 def _prompt(text: str | None) -> SystemMessage | None:

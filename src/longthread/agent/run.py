@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from longthread.agent import traced
 from longthread.agent.note import write_note
+from longthread.agent.remembering import Remembering
 from longthread.agent.sizing import Sizing
 from longthread.agent.toolset import Offer, Toolset
 from longthread.context.budget import Budget
@@ -67,6 +68,7 @@ class Run:
     max_steps: int
     tool_timeout: float | None
     stream: bool = False
+    memory: Remembering | None = None
     produced: list[Message] = field(default_factory=list)
     reply: AIMessage = field(init=False)
 
@@ -77,6 +79,10 @@ class Run:
         try:
             await self.model.prepare()
             await self.toolset.prepare()
+            if self.memory:
+                await self.memory.withdraw_outdated()
+                if asks := self.memory.unheard():
+                    await self.memory.hear(asks, (await self._view())[0])
             for step in itertools.count():
                 if calls := self._due():
                     must_wait = any(map(self._needs_approval, calls))
@@ -91,6 +97,8 @@ class Run:
                     async for event in events:
                         yield event
                 if not self.reply.tool_calls:
+                    if self.memory:
+                        await self.memory.keep(self.reply, self.model)
                     return
         except LongthreadError as error:
             error.messages = [*self.produced, *error.messages]

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence, Set
 from msgspec.structs import replace
 
 from longthread.context.budget import Budget
-from longthread.context.entries import Shortened
+from longthread.context.entries import Decision, Shortened
 from longthread.context.excerpt import excerpt
 from longthread.context.history import History
 from longthread.context.layout import tightened
@@ -47,8 +47,8 @@ def admit(history: History, budget: Budget) -> Iterator[Shortened]:
     turn.admitted = True
 
 
-def squeeze(history: History, turns: Set[Turn], budget: Budget, room: int) -> Iterator[Shortened]:
-    """Fit the turns that must stay: results give way first, then calls, then the user's text.
+def squeeze(history: History, turns: Set[Turn], budget: Budget, room: int) -> Iterator[Decision]:
+    """Fit the turns that must stay. Memories give way, then results, calls and the user's text.
 
     Raises:
         BudgetError: What may not be shortened is too large.
@@ -61,6 +61,9 @@ def squeeze(history: History, turns: Set[Turn], budget: Budget, room: int) -> It
     if excess() <= 0:
         return
     ordered = [turn for turn in history.live if turn in turns]
+    for turn in ordered:
+        if (recalled := history.recalled.get(turn.id)) and recalled.memories and excess() > 0:
+            yield replace(recalled, heading="", memories=())
     visible = [m for turn in ordered for m in turn.messages if m.id not in history.hidden]
     loose = [message for message in visible if not _is_fixed(message)]
     results, replies, asks = (
@@ -167,7 +170,14 @@ def _stub(message: Message) -> Message:
 def _with_calls(reply: AIMessage, text: str, calls: tuple[ToolCall, ...]) -> AIMessage:
     extra = {key: value for key, value in reply.extra.items() if value != reply.reasoning}
     return replace(
-        reply, content=text, parts=(), tool_calls=calls, reasoning="", signed=(), items=(), extra=extra
+        reply,
+        content=text,
+        parts=(),
+        tool_calls=calls,
+        reasoning="",
+        signed=(),
+        items=(),
+        extra=extra,
     )
 
 

@@ -3,13 +3,27 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from datetime import datetime
 
-from longthread import runtime
+from longthread import config, runtime
+from longthread.context.entries import Recollection
+from longthread.memory.distil import label
+from longthread.memory.episodes import ASSISTANT, Episodes
+from longthread.memory.prompts import Prompts
 from longthread.memory.records import KINDS, Draft, Kind, Record, Records
 from longthread.memory.search import Embeddings, Hit, Searcher
+from longthread.memory.splitter import TimeSplitter
+from longthread.messages import Message
+from longthread.models import Model, ModelSource, open_model
 from longthread.store.database import Location, open_database
+from longthread.store.rows import SessionRows
+from longthread.store.schema import memories
+from longthread.thread import Thread
+
+_CANDIDATES = 30  # of which the view may already show many
+_QUOTED, _KEPT = 600, 100_000  # characters, of a recalled memory and of a message
 
 
 class Memory:
@@ -17,13 +31,35 @@ class Memory:
 
     Args:
         url: A path or database URL; by default, where the conversations are stored.
-        embeddings: A `Vector` or its model string. `True` is the default local model, and `False`
-            searches by words only.
+        embeddings: A `Vector` or its model string. `True` is the configured model, by default a
+            local one, and `False` searches by words only.
+        model: Writes summaries and facts; by default the configured models, else the agent's.
+        time_splitter: Says when an episode has ended.
+        lang: The language of the prompts; by default the configured one.
     """
 
-    def __init__(self, url: Location = None, *, user: str, embeddings: Embeddings = True) -> None:
+    def __init__(
+        self,
+        url: Location = None,
+        *,
+        user: str,
+        embeddings: Embeddings = True,
+        model: ModelSource | None = None,
+        time_splitter: TimeSplitter | None = None,
+        lang: str | None = None,
+    ) -> None:
+        if embeddings is True and (configured := config.own("embeddings_model")):
+            embeddings = configured.lower() != "none" and configured
+        self._prompts = Prompts(lang)
         self.records = Records(open_database(url), user)
         self.searcher = Searcher(self.records, embeddings)
+        self._episodes = Episodes(
+            self.records,
+            self.searcher,
+            time_splitter or TimeSplitter(),
+            self._prompts,
+            None if model is None else open_model(model, {}),
+        )
 
     @property
     def user(self) -> str:
@@ -76,8 +112,24 @@ class Memory:
         self.searcher.index([id])
 
     def forget(self, id: int) -> None:
-        """Erase a memory, and what was derived from it."""
-        self.records.forget(id)
+        """Erase a memory, and what was derived from it.
+
+        A fact or an episode takes its turns with it, since they would go on saying the same.
+        """
+        record = self.get(id)
+        turns = () if record.kind == "turn" else record.sources
+        self.records.erase(memories.c.id.in_([id, *turns]))
+
+    def forget_all(self) -> None:
+        self.records.erase()
+
+    def flush(self) -> int:
+        """End every episode, write its summary and facts now, and say how many were written."""
+        return self._episodes.flush()
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Let the summaries that are being written finish. Returns whether they did in time."""
+        return self._episodes.wait(-1 if timeout is None else timeout)
 
     aadd = runtime.threaded(add)
     asearch = runtime.threaded(search)
@@ -85,3 +137,40 @@ class Memory:
     alist = runtime.threaded(list)
     acorrect = runtime.threaded(correct)
     aforget = runtime.threaded(forget)
+    aflush = runtime.threaded(flush)
+
+    # For an agent: see `LongTermMemory`
+
+    def recollect(self, query: str, /) -> tuple[str, Sequence[Recollection]]:
+        hits = self.search(query, _CANDIDATES, relevant=True)
+        heading = f"[{datetime.now():%Y-%m-%d %H:%M}] {self._prompts.text('recall')}"
+        return heading, [Recollection(hit.id, label(hit), hit.text[:_QUOTED]) for hit in hits]
+
+    def outdated(self, recollections: Collection[Recollection], /) -> Collection[Recollection]:
+        texts = {record.id: record.text for record in self._read(r.id for r in recollections)}
+        return {r for r in recollections if r.text not in texts.get(r.id, "")}
+
+    def keep_asks(self, thread: Thread, asks: Sequence[Message], /) -> Sequence[int]:
+        return self.records.add([self._turn(thread, ask.content, "user") for ask in asks])
+
+    def keep_reply(self, thread: Thread, text: str, basis: Collection[int], by: Model, /) -> None:
+        # Forgetting what the user said must also forget the replies that may echo it.
+        sources = {
+            id
+            for record in self._read(basis)
+            if record.kind != "episode" and record.speaker != ASSISTANT
+            for id in (record.sources if record.kind == "fact" else [record.id])
+        }
+        self.records.add([replace(self._turn(thread, text, ASSISTANT), sources=sources)])
+        self._episodes.replying = by
+        self._episodes.start()
+
+    def _read(self, ids: Iterable[int]) -> Sequence[Record]:
+        return self.records.read(memories.c.id.in_(set(ids)))
+
+    def _turn(self, thread: Thread, text: str, speaker: str) -> Draft:
+        rows, first = thread.log.journal, next(iter(thread.log.history.messages), None)
+        if not isinstance(rows, SessionRows):
+            return Draft(text[:_KEPT], speaker=speaker, conversation=first)
+        session = rows.id if rows.database is self.records.database else None
+        return Draft(text[:_KEPT], speaker=speaker, conversation=rows.id, session=session)
