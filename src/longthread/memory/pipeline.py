@@ -1,0 +1,217 @@
+"""Stored history, end detection, memory and an agent behind one call."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import functools
+import os
+import threading
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Mapping
+from concurrent.futures import Future
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from longthread import runtime
+from longthread.agent import Agent
+from longthread.config.schema import current
+from longthread.errors import ConfigError, NotFoundError, ThreadConflictError, needs_extra
+from longthread.memory.end_detector import EndDetector
+from longthread.memory.inputs import Address, Call, Input
+from longthread.memory.memory import Memory
+from longthread.memory.prompts import Prompts
+from longthread.messages import HumanMessage
+from longthread.models import ModelSettings, ModelSource
+from longthread.models.defaults import keyed_model
+from longthread.store import ChatProject, ChatSession
+from longthread.store.database import FILE_NAME
+from longthread.thread.options import ThreadOptions
+from longthread.tools import ToolSource
+
+if TYPE_CHECKING:
+    from langchain_core.runnables import Runnable
+
+RunConfig = Mapping[str, Any] | None
+
+_PROJECT = "pipeline"
+_KEPT_OPEN = 64  # conversations, and users' memories
+
+
+class Pipeline:
+    """Answers many users' conversations, each named in a call's `config`.
+
+    Args:
+        project: Where the conversations are stored, or its name; by default `index_name`.
+        memory: A function from a user's name to that user's `Memory`.
+        end_detector: Holds the reply back while the user has not finished.
+        user: Whose conversations they are when a call does not say. With no user at all, a
+            conversation remembers only itself.
+        history_limit: The most messages in a request; a sliding window.
+    """
+
+    def __init__(
+        self,
+        agent: Agent,
+        *,
+        project: ChatProject | str | None = None,
+        memory: Callable[[str], Memory] | None = None,
+        end_detector: EndDetector | None = None,
+        user: str | None = None,
+        history_limit: int | None = None,
+    ) -> None:
+        if agent.memory or not (memory is None or callable(memory)):
+            raise ConfigError(
+                "one Memory would be shared by all users: give the pipeline "
+                "memory=lambda user: Memory(user=user), and its agent none"
+            )
+        if not agent.auto_tool_call:
+            raise ConfigError("nobody can approve a call in a pipeline: set auto_tool_call=True")
+        if not isinstance(project, ChatProject):
+            project = ChatProject.open(project or current().index_name or _PROJECT)
+        self.agent, self.project, self.end_detector, self.user = agent, project, end_detector, user
+        self._limit = ThreadOptions(max_messages_for_model=history_limit).max_messages_for_model
+        self._memory_of = memory and functools.lru_cache(_KEPT_OPEN)(memory)
+        self._session_of = functools.lru_cache(_KEPT_OPEN)(self._load)
+        self._lock = threading.Lock()
+        self._last_in_line: dict[Address, Future[None]] = {}
+
+    def invoke(self, input: Input, config: RunConfig = None) -> str:
+        """The reply, or "" if there is none yet."""
+        return runtime.run(self.ainvoke(input, config))
+
+    async def ainvoke(self, input: Input, config: RunConfig = None) -> str:
+        return "".join([text async for text in self._answer(input, config, stream=False)])
+
+    def stream(self, input: Input, config: RunConfig = None) -> Generator[str, None, None]:
+        return runtime.iterate(self.astream(input, config), lambda _: True)
+
+    def astream(self, input: Input, config: RunConfig = None) -> AsyncGenerator[str, None]:
+        return self._answer(input, config, stream=True)
+
+    def session(self, config: RunConfig) -> ChatSession:
+        """A copy of the stored conversation, which is begun if need be."""
+        return self._load(Address.of(config, self.user))
+
+    def memory(self, config: RunConfig) -> Memory:
+        """The memory that this conversation uses."""
+        address = Address.of(config, self.user)
+        if memory := self._memory(address, self._load(address)):
+            return memory
+        raise ConfigError("this pipeline has no memory")
+
+    def as_runnable(self) -> Runnable[Input, str]:
+        with needs_extra("langchain"):
+            from longthread.memory.runnable import PipelineRunnable
+        return PipelineRunnable(self)
+
+    async def _answer(
+        self, input: Input, config: RunConfig, *, stream: bool
+    ) -> AsyncGenerator[str, None]:
+        call, address = Call.of(input), Address.of(config, self.user)
+        async with self._in_line(address):
+            if call.message is None:
+                await runtime.in_thread(lambda: self._act(address, call))
+                return
+            session = await runtime.threaded(self._store)(address, call.message)
+            if not await self._is_due(call, session):
+                return
+            memory = await runtime.threaded(self._memory)(address, session)
+            if not stream:
+                yield (await session.ainvoke(self.agent, memory=memory)).content
+                return
+            events = session.astream_events(self.agent, memory=memory)
+            async with contextlib.aclosing(events):
+                async for event in events:
+                    if event.kind == "assistant":
+                        yield event.text
+
+    async def _is_due(self, call: Call, session: ChatSession) -> bool:
+        if call.reply is None and self.end_detector:
+            return await self.end_detector.ais_finished(session.thread, self.agent.model)
+        return call.reply is not False
+
+    @contextlib.asynccontextmanager
+    async def _in_line(self, address: Address) -> AsyncIterator[None]:
+        """One call at a time for each conversation, in order, from any thread or event loop."""
+        mine: Future[None] = Future()
+        with self._lock:
+            ahead, self._last_in_line[address] = self._last_in_line.get(address), mine
+
+        def leave(_: object = None) -> None:
+            with self._lock:
+                if self._last_in_line[address] is mine:
+                    del self._last_in_line[address]
+            mine.set_result(None)
+
+        try:
+            if ahead:
+                await asyncio.shield(asyncio.wrap_future(ahead))
+            yield
+        finally:
+            if ahead:  # a call that is cancelled while it waits must not let the next one in
+                ahead.add_done_callback(leave)
+            else:
+                leave()
+
+    def _load(self, address: Address) -> ChatSession:
+        return self.project.open_session(address.name, max_messages_for_model=self._limit)
+
+    def _store(self, address: Address, message: HumanMessage) -> ChatSession:
+        while True:
+            session = self._session_of(address)
+            try:
+                session.refresh()
+                with contextlib.suppress(ThreadConflictError):  # another process was quicker
+                    session.append(message)
+                    return session
+            except NotFoundError:  # it has been deleted, so it begins again
+                self._session_of.cache_clear()
+
+    def _act(self, address: Address, call: Call) -> None:
+        session = self._load(address)
+        if call.action == "delete_session":
+            session.delete()
+            self._session_of.cache_clear()
+        else:
+            session.thread.clear_messages()
+
+    def _memory(self, address: Address, session: ChatSession) -> Memory | None:
+        return self._memory_of(address.user or str(session.id)) if self._memory_of else None
+
+
+def build_pipeline(
+    *,
+    model: ModelSource | None = None,
+    lang: str | None = None,
+    prompt: str | None = None,
+    temperature: float | None = None,
+    tools: ToolSource | None = None,
+    user: str | None = None,
+    index_name: str | None = None,
+    folder_path: str | os.PathLike[str] | None = None,
+    history_limit: int | None = None,
+    end_detector: bool = True,
+) -> Pipeline:
+    """A whole pipeline. What is not given comes from the configuration.
+
+    Args:
+        prompt: The system prompt, in which `{default}` stands for the configured one.
+    """
+    settings, role = current(), "agent" if tools else "chat"
+    model = model or getattr(settings, f"{role}_model") or settings.chat_model or keyed_model()
+    if model is None:
+        raise ConfigError("build_pipeline needs a model: give model=, or set LONGTHREAD_MODEL")
+    if temperature is None and isinstance(model, str):
+        temperature = getattr(settings, f"{role}_temperature")
+    sampling = ModelSettings() if temperature is None else ModelSettings(temperature=temperature)
+    system = (prompt or "{default}").replace("{default}", Prompts(lang).text(role))
+    agent = Agent(model, tools=tools, system_prompt=system, **sampling)
+    db = Path(folder_path, FILE_NAME) if folder_path else None
+    return Pipeline(
+        agent,
+        project=ChatProject.open(index_name or settings.index_name or _PROJECT, db=db),
+        memory=lambda name: Memory(db, user=name, lang=lang),
+        end_detector=EndDetector(lang=lang) if end_detector else None,
+        user=user or settings.user,
+        history_limit=settings.history_limit if history_limit is None else history_limit,
+    )
