@@ -152,6 +152,7 @@ def test_an_import_as_an_editor_saves_it(exported, encoding):
         ("\n]}", ',[1,{"type":"removed","ids":["x"]}]]}', r"log\[2\]: refers to"),
         ("\n]}", ',[1,{"type":"forked","id":"root","parent_id":"root","inherited":0}]]}', "twice"),
         ('"options":{}', '"options":{"compression_max_tokens":0}', "options: compression_max"),
+        ('"name":"main"', '"name":"a\\nb"', "name or project: a name must"),
         ('"longthread_session":1', '"longthread_session":2', "upgrade"),
         pytest.param("{}", "[" * 200_000, "nested too deeply", id="deep"),
     ],

@@ -50,7 +50,7 @@ class Archive(Struct, kw_only=True, forbid_unknown_fields=True):
     def write(self, file: File) -> None:
         """For its owner only, and whole: a failure leaves any earlier file as it was."""
         data, path = self.encode(), Path(file).resolve()
-        with _blaming(file):
+        with blaming(file):
             if path.exists() and not path.is_file():
                 raise ValueError("not a regular file")
             with tempfile.TemporaryDirectory(dir=path.parent) as folder:
@@ -64,7 +64,7 @@ class Archive(Struct, kw_only=True, forbid_unknown_fields=True):
 
 def read(file: File) -> Archive:
     """Raises StorageError, which names the place, unless all of the file makes a sound session."""
-    with _blaming(file):
+    with blaming(file):
         with Path(file).open("rb") as stream:
             if os.fstat(stream.fileno()).st_size > _LARGEST:
                 raise ValueError("larger than 1 GiB")
@@ -74,11 +74,11 @@ def read(file: File) -> Archive:
         if data["longthread_session"] != 1:
             raise ValueError("its format is not 1: if a newer Longthread wrote it, upgrade")
         archive = msgspec.convert(data, Archive)
-    with _blaming(f"{file}: options"):
+    with blaming(f"{file}: options"):
         ThreadOptions(**codec.decode_options(codec.encode(archive.options), {})[0])
     log = Log()
     for index, (at, fields) in enumerate(archive.log):
-        with _blaming(f"{file}: log[{index}]"):
+        with blaming(f"{file}: log[{index}]"):
             archive.log[index] = at, _replay(log, fields)
     return archive
 
@@ -102,7 +102,8 @@ def _replay(log: Log, fields: Json) -> LogEntry:
 
 
 @contextlib.contextmanager
-def _blaming(place: object) -> Iterator[None]:
+def blaming(place: object) -> Iterator[None]:
+    """Turn what bad input raises into one line that names its place."""
     try:
         yield
     except RecursionError:

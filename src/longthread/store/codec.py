@@ -12,6 +12,7 @@ from longthread.context.entries import (
     Compacted,
     Hidden,
     Instructed,
+    Recalled,
     Removed,
     Restored,
     Shortened,
@@ -23,7 +24,7 @@ from longthread.messages import AnyMessage, Json
 from longthread.thread.log import Calibrated, Forked, LogEntry, Spent, Switched
 from longthread.thread.options import ThreadOptions, ThreadSettings
 
-_Decision = Compacted | Hidden | Instructed | Removed | Restored | Shortened | Started
+_Decision = Compacted | Hidden | Instructed | Recalled | Removed | Restored | Shortened | Started
 _Stored = AnyMessage | _Decision | Forked | Switched | Spent | Calibrated
 _decode = msgspec.json.Decoder(_Stored).decode
 _FUNCTION = {"function": True}
@@ -37,6 +38,16 @@ def encode(value: object) -> bytes:
         return text.encode(errors="surrogatepass")
     except TypeError as error:
         raise MessageError(f"a message that is stored may hold only JSON: {error}") from None
+
+
+def encode_entry(entry: LogEntry) -> bytes:
+    """One row that cannot be read back would make its whole session unreadable."""
+    data = encode(entry)
+    try:
+        decode(data)
+    except ValueError as error:
+        raise MessageError(f"this {type(entry).__name__} cannot be stored: {error}") from None
+    return data
 
 
 def decode(data: bytes) -> LogEntry:
@@ -63,6 +74,13 @@ def encode_options(options: ThreadOptions) -> bytes:
             for rule in options.tool_hide_rules
         ]
     return encode(changed)
+
+
+def with_option(stored: bytes, options: ThreadOptions, name: str) -> bytes:
+    """The stored options, with this one as it is in `options`."""
+    merged, own = json.loads(stored), json.loads(encode_options(options))
+    merged.pop(name, None)
+    return encode(merged | ({name: own[name]} if name in own else {}))
 
 
 def decode_options(data: bytes, given: ThreadSettings) -> tuple[ThreadSettings, list[str]]:

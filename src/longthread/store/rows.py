@@ -9,7 +9,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self, TypeVar
 
-from sqlalchemy import Column, Connection, Select, exc, func, insert, select, update
+from sqlalchemy import (
+    Column,
+    Connection,
+    Integer,
+    Select,
+    bindparam,
+    exc,
+    exists,
+    func,
+    insert,
+    select,
+    update,
+)
 
 from longthread.errors import (
     ConfigError,
@@ -28,7 +40,14 @@ from longthread.thread.options import ThreadOptions
 T = TypeVar("T")
 
 _LONGEST_NAME = 200
-_INSERT = insert(entries)
+_BATCH = 100  # rows: few enough to be decoded while they are still in the cache
+# A write is refused unless the entry before it is there: the database may have been replaced.
+_PLACE = bindparam("place", type_=Integer)
+_FOLLOWS = exists().where(entries.c.session == sessions.c.number, entries.c.position == _PLACE - 1)
+_SESSION = select(sessions.c.number).where(sessions.c.id == bindparam("id"))
+_INSERT = insert(entries).values(
+    session=_SESSION.where((_PLACE == 0) | _FOLLOWS).scalar_subquery(), position=_PLACE
+)
 
 # When a session last changed. Derived, so that an append is one row and nothing else.
 UPDATED_AT = func.coalesce(
@@ -45,7 +64,6 @@ UPDATED_AT = func.coalesce(
 @dataclass(frozen=True)
 class SessionRows:
     database: Database
-    number: int
     id: str
 
     @classmethod
@@ -62,8 +80,8 @@ class SessionRows:
             with database.transaction() as connection:
                 if connection.scalar(select(sessions.c.id).filter_by(id=id)):
                     id = str(uuid.uuid4())
-                number = connection.scalar(statement.values(id=id).returning(sessions.c.number))
-                rows = cls(database, number, id)
+                connection.execute(statement.values(id=id))
+                rows = cls(database, id)
                 rows._insert(connection, 0, whole.log)
                 return rows
         except exc.IntegrityError:
@@ -78,22 +96,25 @@ class SessionRows:
             with self.database.transaction() as connection:
                 self._insert(connection, position, [(now, entry) for entry in new])
         except exc.IntegrityError:
-            self.updated_at()  # raises if the session is gone
+            self._check_reaches(position)
             raise ThreadConflictError(
                 "another writer has added to this session, so this was not stored: "
                 "call session.refresh(), and then repeat it if it still applies"
             ) from None
 
-    def configure(self, options: ThreadOptions) -> None:
-        statement = update(sessions).filter_by(number=self.number)
+    def configure(self, options: ThreadOptions, name: str, /) -> None:
+        change = update(sessions).filter_by(id=self.id)
+        locking_read = change.values(options=sessions.c.options).returning(sessions.c.options)
         with self.database.transaction() as connection:
-            connection.execute(statement.values(options=codec.encode_options(options)))
+            if (stored := connection.scalar(locking_read)) is None:
+                raise self._deleted()
+            connection.execute(change.values(options=codec.with_option(stored, options, name)))
 
     def read(self, start: int = 0) -> list[LogEntry]:
-        with self.database.transaction() as connection:
-            rows = connection.scalars(self._from(start, entries.c.data)).all()
         try:
-            return list(map(codec.decode, rows))
+            with self.database.transaction() as connection:
+                batches = connection.scalars(self._from(start, entries.c.data)).partitions(_BATCH)
+                return [codec.decode(data) for batch in batches for data in batch]
         except ValueError as error:
             raise StorageError(
                 f"{self.database.name}: session {self.id} is damaged: {error}"
@@ -105,9 +126,9 @@ class SessionRows:
         about = select(sessions, projects.c.name.label("project")).join(projects)
         with self.database.transaction() as connection:
             times = connection.scalars(self._from(0, entries.c.at).limit(len(log))).all()
-            row = connection.execute(about.where(sessions.c.number == self.number)).first()
+            row = connection.execute(about.where(sessions.c.id == self.id)).first()
         if row is None:
-            raise NotFoundError(f"the session {self.id} has been deleted")
+            raise self._deleted()
         return Archive(
             longthread_session=1,
             id=uuid.UUID(self.id),
@@ -118,23 +139,32 @@ class SessionRows:
             log=list(zip(times, log, strict=True)),
         )
 
-    def updated_at(self) -> float:
-        statement = select(UPDATED_AT).where(sessions.c.number == self.number)
+    def _check_reaches(self, position: int) -> None:
         with self.database.transaction() as connection:
-            updated: float | None = connection.scalar(statement)
-        if updated is None:
-            raise NotFoundError(f"the session {self.id} has been deleted")
-        return updated
+            if connection.scalar(_SESSION, {"id": self.id}) is None:
+                raise self._deleted() from None
+            if connection.scalar(self._from(position - 1, entries.c.at).limit(1)) is None:
+                raise StorageError(
+                    f"{self.database.name} has lost this session's newest entries, as if it was "
+                    "restored from a backup: load the session again, or promote_to a new one"
+                ) from None
+
+    def _deleted(self) -> NotFoundError:
+        return NotFoundError(f"the session {self.id} has been deleted")
 
     def _from(self, start: int, column: Column[T]) -> Select[T]:
-        mine = select(column).where(entries.c.session == self.number, entries.c.position >= start)
+        mine = (
+            select(column)
+            .join(sessions)
+            .where(sessions.c.id == self.id, entries.c.position >= start)
+        )
         return mine.order_by(entries.c.position)
 
     def _insert(
         self, connection: Connection, start: int, log: Sequence[tuple[float, LogEntry]]
     ) -> None:
         rows = [
-            {"session": self.number, "position": position, "at": at, "data": codec.encode(entry)}
+            {"id": self.id, "place": position, "at": at, "data": codec.encode_entry(entry)}
             for position, (at, entry) in enumerate(log, start)
         ]
         if rows:

@@ -36,7 +36,7 @@ class ChatSession:
         self, project: ChatProject | None, name: str, thread: Thread, rows: SessionRows | None
     ) -> None:
         self.project, self.name, self.thread, self._rows = project, name, thread, rows
-        thread.log.journal = rows
+        thread.log.journal, thread.incognito = rows, rows is None
 
     @classmethod
     def incognito(
@@ -69,10 +69,12 @@ class ChatSession:
         database = project.database if project else open_database(db)
         wanted = {"id": session_id, "name": name, "project_id": project and project.id}
         found = [
-            sessions.c[key] == checked_name(str(value)) for key, value in wanted.items() if value
+            sessions.c[key] == checked_name(str(value))
+            for key, value in wanted.items()
+            if value is not None
         ]
         with database.transaction() as connection:
-            row = connection.execute(select(sessions).where(*found)).first() if found else None
+            row = connection.execute(select(sessions).where(*found)).first()
         if row is None:
             raise NotFoundError(f"there is no session {name or str(session_id)!r}")
         settings, lost = codec.decode_options(row.options, options)
@@ -84,9 +86,7 @@ class ChatSession:
                 stacklevel=2,
             )
         project = project or ChatProject.find(database, id=row.project_id)
-        session = cls(
-            project, row.name or "", Thread(**settings), SessionRows(database, row.number, row.id)
-        )
+        session = cls(project, row.name or "", Thread(**settings), SessionRows(database, row.id))
         session.refresh()
         return session
 
@@ -108,6 +108,8 @@ class ChatSession:
         from longthread.store.project import ChatProject
 
         whole = archive.read(file)
+        with archive.blaming(f"{file}: name or project"):
+            whole.name, whole.project = map(checked_name, (whole.name, whole.project))
         whole.name = checked_name(whole.name if name is None else name)
         if not isinstance(project, ChatProject):
             project = ChatProject.open(project or whole.project, db=db)

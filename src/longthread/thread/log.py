@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Protocol
 
 from msgspec import Struct
@@ -77,7 +77,8 @@ class Journal(Protocol):
     def write(self, position: int, entries: Sequence[LogEntry], /) -> None:
         """Store all of them durably, or none. Raises ThreadConflictError if the place is taken."""
 
-    def configure(self, options: ThreadOptions) -> None: ...
+    def configure(self, options: ThreadOptions, name: str, /) -> None:
+        """Store the option with this name."""
 
 
 class Log:
@@ -121,9 +122,13 @@ class Log:
         """Add an entry to the active branch. A compaction, or a node with children, forks it."""
         with self:
             on_branch = not isinstance(entry, _BESIDE_THE_BRANCHES)
-            if on_branch and (isinstance(entry, Compacted) or self.active.children):
-                self._add([Forked(new_id(), self.active.id, len(self.active.entries))])
-            self._add([entry])
+            try:
+                if on_branch and (isinstance(entry, Compacted) or self.active.children):
+                    self._add([Forked(new_id(), self.active.id, len(self.active.entries))])
+                self._add([entry])
+            except BaseException:  # if it were stored, it would fail every later load too
+                self._cut(self._opened_at)
+                raise
 
     def load(self, entries: Sequence[LogEntry]) -> None:
         """Add entries exactly as another log has them, and without storing them."""
@@ -135,8 +140,9 @@ class Log:
         """Take in what others have stored."""
         with self._storing:
             if news := read_from(self._stored):
-                self._take_back()
-                self.load(news)
+                with self._lock:
+                    self._cut(self._stored)
+                    self.load(news)
 
     def _add(self, entries: Sequence[LogEntry]) -> None:
         self.entries += entries
@@ -196,26 +202,24 @@ class Log:
 
     def _store(self, entries: list[LogEntry], end: int) -> None:
         with self._storing:
-            if (
-                entries is not self.entries
-                and self.entries[end - 1 : end] != entries[end - 1 : end]
-            ):
-                raise StorageError("this was not stored, because a write just before it failed")
+            # By identity: an equal entry of another writer's may have taken its place.
+            if not any(entry is entries[end - 1] for entry in self.entries[end - 1 : end]):
+                raise StorageError("this was not stored: another write came first, or failed")
             if self.journal and end > self._stored:
                 try:
                     self.journal.write(self._stored, entries[self._stored : end])
                 except BaseException:
-                    self._take_back()
+                    self._cut(self._stored)
                     raise
                 self._stored = end
 
-    def _take_back(self) -> None:
-        """Forget what is not stored, so that memory and journal agree."""
+    def _cut(self, length: int) -> None:
+        """Take back the later entries, which were never stored."""
         with self._lock:
-            if len(self.entries) > self._stored:
-                stored = self.entries[: self._stored]
+            if len(self.entries) > length:
+                kept = self.entries[:length]
                 self._reset()
-                self.load(stored)
+                self._add(kept)
 
     # The tree
 
@@ -227,8 +231,7 @@ class Log:
         return nodes[::-1]
 
     def path_entries(self) -> Iterator[Entry]:
-        for node, length in self._stretches():
-            yield from islice(node.entries, length)
+        return chain.from_iterable(islice(node.entries, n) for node, n in self._stretches())
 
     def fork_after(self, message: Message) -> Forked:
         """The entry that starts a branch just after a message of the active one."""

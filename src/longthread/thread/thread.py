@@ -44,7 +44,12 @@ class Thread(Sequence[Message]):
     """A conversation of any length, which reads like the list of its messages.
 
     Each field of `ThreadOptions` is a keyword argument, and an attribute that can be set.
+
+    Attributes:
+        incognito: No agent's long-term memory is written or read for it, or for its copies.
     """
+
+    incognito = False
 
     def __init__(
         self, thread: Iterable[Message] | None = None, **options: Unpack[ThreadSettings]
@@ -64,9 +69,10 @@ class Thread(Sequence[Message]):
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _OPTIONS:
             self._last_budget = None
-            name, value = "options", dataclasses.replace(self.options, **{name: value})
+            options = dataclasses.replace(self.options, **{name: value})
             if self.log.journal:
-                self.log.journal.configure(value)
+                self.log.journal.configure(options, name)
+            name, value = "options", options
         super().__setattr__(name, value)
 
     # Reading
@@ -117,6 +123,11 @@ class Thread(Sequence[Message]):
 
     def __repr__(self) -> str:
         return f"<Thread of {len(self)} messages>"
+
+    def _repr_html_(self) -> str:
+        from longthread.messages.display import thread_html
+
+        return thread_html(self.messages)
 
     @property
     def pending_calls(self) -> list[ToolCall]:
@@ -240,6 +251,7 @@ class Thread(Sequence[Message]):
         if not isinstance(other, Thread):
             return NotImplemented
         joined = self.copy()
+        joined.incognito |= other.incognito
         joined.extend(other)
         return joined
 
@@ -299,7 +311,7 @@ class Thread(Sequence[Message]):
 
     def _like(self, messages: Iterable[Message]) -> Thread:
         thread = Thread(messages)
-        thread.options = self.options
+        thread.options, thread.incognito = self.options, self.incognito
         return thread
 
     def _paid_replies(self) -> list[AIMessage]:
