@@ -112,7 +112,8 @@ class Engine:
         kept = self._select(required, budget, note)
         if kept == history.live:
             return False
-        self._record(Compacted(tuple(t.id if history.holds(t) else t.lead for t in kept), note))
+        view = tuple(turn.id if history.holds(turn) else turn.lead for turn in kept)
+        self._record(Compacted(view, note, tuple(turn.id for turn in history.newly_standing())))
         return True
 
     def _squeeze(self, required: set[Turn], budget: Budget, reserve: int) -> int:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from longthread.messages import AnyMessage, Message, SystemMessage
+from longthread.messages import AnyMessage, HumanMessage, Message, SystemMessage, to_json
 
 
 class Decision(Struct, frozen=True, omit_defaults=True):
@@ -59,10 +59,46 @@ class Restored(Decision, frozen=True, tag="restored"):
 
 
 class Compacted(Decision, frozen=True, tag="compacted"):
-    """The view starts over with these turns, given by id, and these new messages."""
+    """The view starts over with these turns, given by id, and these new messages.
+
+    Attributes:
+        standing: The user's messages since the last compaction that lay down a rule or a decision.
+            With them, a conversation that is loaded need not be searched again.
+    """
 
     view: tuple[str | AnyMessage, ...]
     note: str = ""
+    standing: tuple[str, ...] | None = None
+
+
+class Recollection(Struct, frozen=True):
+    """A long-term memory, by its id there. `label` says when it was said, and by whom."""
+
+    id: int
+    label: str
+    text: str
+
+    @property
+    def quoted(self) -> str:
+        """On one line, from where it cannot close a fence."""
+        return to_json(self.text).decode()
+
+
+class Recalled(Decision, frozen=True, tag="recalled"):
+    """Long-term memory has stored the user's words up to this message, under the ids in `stored`.
+
+    Views show `memories` before the message. A later entry for the same message replaces this one.
+    """
+
+    id: str
+    stored: tuple[int, ...] = ()
+    heading: str = ""
+    memories: tuple[Recollection, ...] = ()
+
+    @property
+    def message(self) -> Message:
+        lines = "".join(f"{memory.label}: {memory.quoted}\n" for memory in self.memories)
+        return HumanMessage(f"{self.heading}\n```memories\n{lines}```", id=f"{self.id}-memories")
 
 
 Entry = Message | Decision

@@ -9,6 +9,7 @@ from longthread.context.entries import (
     Entry,
     Hidden,
     Instructed,
+    Recalled,
     Removed,
     Restored,
     Shortened,
@@ -17,7 +18,7 @@ from longthread.context.entries import (
 from longthread.context.signals import is_standing
 from longthread.context.tally import Tally
 from longthread.context.turn import CONTINUE, Turn
-from longthread.messages import AIMessage, Message, SystemMessage, ToolCall, ToolMessage, calls_of
+from longthread.messages import AIMessage, Message, SystemMessage, ToolCall, ToolMessage
 
 
 class History:
@@ -40,6 +41,7 @@ class History:
         self.tally = Tally([])
         self.hidden: dict[str, Hidden] = {}
         self.restored: set[str] = set()
+        self.recalled: dict[str, Recalled] = {}
         self.call_ids: set[str] = set()
         self.note = ""
         self.omits = self.signed = False
@@ -83,10 +85,15 @@ class History:
 
     def standing_asks(self, most: int) -> list[Turn]:
         """The user's newest messages that lay down a rule or a decision."""
+        return (self._standing + self.newly_standing())[-max(1, most) :]
+
+    def newly_standing(self) -> list[Turn]:
+        """Those of them that no compaction has recorded."""
         unread = self.asks[self._asks_read :]
-        self._standing += (turn for turn in unread if is_standing(turn.lead.content))
-        self._asks_read = len(self.asks)
-        return self._standing[-max(1, most) :]
+        for memo, text in ((turn.lead.memo, turn.lead.content) for turn in unread):
+            if "standing" not in memo:
+                memo["standing"] = is_standing(text)
+        return [turn for turn in unread if turn.lead.memo["standing"]]
 
     def holds(self, turn: Turn) -> bool:
         """Whether a turn is part of the conversation, and not one that a strategy wrote."""
@@ -103,7 +110,6 @@ class History:
                     for call in entry.tool_calls:  # a server may use an id again
                         self._started.discard(call.id)
                         self._settled.discard(call.id)
-                    self.signed = self.signed or bool(entry.signed)
                 self._place(entry)
             case Started():
                 self._started.update(entry.call_ids)
@@ -121,6 +127,9 @@ class History:
                     if self.hidden.pop(id).persist:
                         self.restored.add(id)
                     self._show(id)
+            case Recalled() if entry.id in self.messages:
+                self.recalled[entry.id] = entry
+                self._show(entry.id)
             case Compacted():
                 self._compact(entry)
             case Removed():
@@ -128,28 +137,32 @@ class History:
 
     def _place(self, message: Message) -> None:
         last = self.turns[-1] if self.turns else None
-        if not isinstance(message, ToolMessage):
-            calls = calls_of(message)
-            ids = (self._unique(call.id, message, i) for i, call in enumerate(calls))
-            turn = self._open(Turn(message, tuple(ids) if calls else ()))
-            if isinstance(message, AIMessage) and message.model and last and _is_reply(last):
+        if isinstance(message, AIMessage):
+            turn = self._with_calls(message) if message.tool_calls else Turn(message)
+            if message.signed:
+                self.signed = True
+            if message.model and last and _is_reply(last):
                 turn.preface = CONTINUE
-            elif message.role == "user" and turn.shown:
+        elif not isinstance(message, ToolMessage):
+            turn = Turn(message)
+            if message.role == "user" and turn.is_shown():
                 self.asks.append(turn)
         elif last and last.accept(message):
-            turn = last
+            self._turn_of[message.id] = last
             if not self.live or self.live[-1] is not last:  # compacted while its tools ran
                 self.live.append(last)
+            return
         else:
-            turn = self._open(Turn.for_orphan(message, self._unique(message.tool_call_id, message)))
+            turn = Turn.for_orphan(message, self._unique(message.tool_call_id, message))
             turn.accept(message)
+            self._turn_of[turn.id] = turn
         self._turn_of[message.id] = turn
-
-    def _open(self, turn: Turn) -> Turn:
-        self._turn_of[turn.id] = turn
         self.turns.append(turn)
-        self.live.append(turn)
-        return turn
+        self.tally.turns.append(turn)
+
+    def _with_calls(self, message: AIMessage) -> Turn:
+        ids = (self._unique(call.id, message, i) for i, call in enumerate(message.tool_calls))
+        return Turn.calling(message, tuple(ids))
 
     def _unique(self, call_id: str, message: Message, index: int = 0) -> str:
         if not call_id or not call_id.isascii() or call_id in self.call_ids:
@@ -163,6 +176,8 @@ class History:
         if hidden := self.hidden.get(id):
             form = None if hidden.text is None else hidden.mask(original)
         turn = self._turn_of[id]
+        if recalled := self.recalled.get(id):
+            turn.preface = recalled.message if recalled.memories else None
         turn.show(id, form)
         if self.live[-1:] != [turn]:
             self.tally = Tally(self.live)
@@ -173,6 +188,9 @@ class History:
             self.live.append(self._turn_of[item] if isinstance(item, str) else Turn(item))
         for turn in set(before).difference(self.live):
             turn.release()
+        if entry.standing is not None:
+            self._standing += (self._turn_of[id] for id in entry.standing)
+            self._asks_read = len(self.asks)
         self.note, self.omits = entry.note, True
 
     def _remove(self, ids: set[str]) -> None:
@@ -198,7 +216,13 @@ class History:
                 continue
             if isinstance(message, ToolMessage):  # a call that was answered never runs again
                 self._settled.add(message.tool_call_id)
-            for index in (self.messages, self._turn_of, self._shortened, self.hidden):
+            for index in (
+                self.messages,
+                self._turn_of,
+                self._shortened,
+                self.hidden,
+                self.recalled,
+            ):
                 index.pop(message.id, None)
         if not still_live or (self.asks and self.asks[-1] not in reversed(self.live)):
             # The digest and the note may speak of what was removed, or hold the newest request.
@@ -206,4 +230,4 @@ class History:
 
 
 def _is_reply(turn: Turn) -> bool:
-    return turn.lead.role == "assistant" and not turn.call_ids and bool(turn.shown)
+    return turn.lead.role == "assistant" and not turn.call_ids and turn.is_shown()

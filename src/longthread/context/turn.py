@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TypeVar
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from longthread.messages import (
@@ -27,48 +28,50 @@ _NO_OUTPUT = "(no output)"
 _NO_RESULT = "(No result: the call was interrupted or its result was not kept. Outcome unknown.)"
 
 
-class Turn:
-    """
+class Turn(Struct, eq=False):
+    """Cheap to make, since loading a conversation makes one for nearly every message.
+
     Attributes:
         lead: The message. For a result whose call is missing, a call made up to hold it.
         call_ids: The calls' ids in a view, where they must be present and unique.
         results: The result of each call, in call order.
         forms: What to show in place of a message, by id; None leaves a result and its call out.
-        preface: A filler that stood before the message in the request that produced it.
+        preface: What stands before the message in a view: a filler, or recalled memories.
         account: Where a digest keeps its work on this turn.
         admitted: Whether the engine has looked at the results since the last one came.
     """
 
-    __slots__ = (
-        "_bound", "_counter", "_shown", "_tokens",
-        "account", "admitted", "call_ids", "forms", "lead", "preface", "results",
-    )  # fmt: skip
+    lead: Message
+    call_ids: tuple[str, ...] = ()
+    results: tuple[ToolMessage | None, ...] = ()
+    forms: dict[str, Message | None] = {}
+    preface: Message | None = None
+    account: object = None
+    admitted: bool = True
+    _shown: list[Message] | None = None
+    _counter: TokenCalculator | None = None
+    _bound: int = 0
+    _tokens: int = 0
 
-    def __init__(self, lead: Message, call_ids: tuple[str, ...] = ()) -> None:
-        self.lead = lead
-        self.call_ids = call_ids
-        self.results: list[ToolMessage | None] = [None] * len(call_ids)
-        self.forms: dict[str, Message | None] = {}
-        self.preface: Message | None = None
-        self.admitted = True
-        self.account: object = None
-        self._changed()
+    @classmethod
+    def calling(cls, lead: Message, call_ids: tuple[str, ...]) -> Turn:
+        return cls(lead, call_ids, (None,) * len(call_ids))
 
     @classmethod
     def for_orphan(cls, result: ToolMessage, call_id: str) -> Turn:
         call = ToolCall(result.name or "tool", id=result.tool_call_id)
-        return cls(AIMessage(tool_calls=(call,), id=f"{result.id}-call"), (call_id,))
+        return cls.calling(AIMessage(tool_calls=(call,), id=f"{result.id}-call"), (call_id,))
 
     def _changed(self) -> None:
-        self._shown: list[Message] | None = None
-        self._counter: TokenCalculator | None = None
+        self._shown = self._counter = None
         self._bound = self._tokens = 0
 
     def release(self) -> None:
         """Free the encoded copies of a turn that has left the view."""
-        for message in self._shown or ():
-            message.memo.pop("wire", None)
-        self._changed()
+        if self._shown:
+            for message in self._shown:
+                message.memo.pop("wire", None)
+            self._changed()
 
     def forget(self) -> None:
         """Free all that can be worked out again."""
@@ -94,7 +97,8 @@ class Turn:
         """Take a result, if it answers one of this turn's open calls."""
         for index, (call, earlier) in enumerate(self.steps):
             if earlier is None and result.tool_call_id == call.id:
-                self.results[index], self.admitted, self.account = result, False, None
+                self.results = (*self.results[:index], result, *self.results[index + 1 :])
+                self.admitted, self.account = False, None
                 self._changed()
                 return True
         return False
@@ -112,6 +116,10 @@ class Turn:
         if self._shown is None:
             self._shown = self._repair()
         return self._shown
+
+    def is_shown(self) -> bool:
+        """Whether `shown` has anything, found without building it where the text settles that."""
+        return not is_blank(self.lead.content) or bool(self.shown)
 
     @property
     def bound(self) -> int:
