@@ -30,9 +30,9 @@ class Conversation:
 
 
 class Client:
-    def __init__(self, url: str, tools: Tools) -> None:
+    def __init__(self, url: str, tools: Tools, api: str = "chat") -> None:
         self._agent = Agent(
-            MODEL, base_url=url, api_key=API_KEY, tools=tools, system_prompt=SYSTEM_PROMPT
+            MODEL, base_url=url, api=api, api_key=API_KEY, tools=tools, system_prompt=SYSTEM_PROMPT
         )
 
     def start(self, history: History = (), budget: int | None = None) -> Conversation:

@@ -11,7 +11,7 @@ from benchmarks.harness.script import Heard, Script
 
 Json = dict[str, Any]
 
-_BYTES_PER_TOKEN = 4
+BYTES_PER_TOKEN = 4
 _ENVELOPE = {
     "id": "chatcmpl-B9MHDbslfkBeAs8l4bebGdFOJ6PeG",
     "created": 1_750_000_000,
@@ -24,9 +24,9 @@ _ENVELOPE = {
 def answer(body: bytes, script: Script) -> tuple[Heard, bytes | list[bytes]]:
     """What was asked, and the reply: a whole body, or the data of each event."""
     request = msgspec.json.decode(body)
-    heard = Heard(_fingerprint(request), len(request["messages"]), len(body) // _BYTES_PER_TOKEN)
+    heard = Heard(_fingerprint(request), len(request["messages"]), len(body) // BYTES_PER_TOKEN)
     message = _next_message(request["messages"][-1], script)
-    written = len(message["content"] or str(message["tool_calls"])) // _BYTES_PER_TOKEN
+    written = len(message["content"] or str(message["tool_calls"])) // BYTES_PER_TOKEN
     usage = {
         "prompt_tokens": heard.tokens,
         "completion_tokens": written,

@@ -7,11 +7,16 @@ import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
-from benchmarks.harness import chat_api
+from benchmarks.harness import chat_api, messages_api, responses_api
 from benchmarks.harness.process import Remote, isolated
 from benchmarks.harness.script import Heard, Script
 
-_APIS = {b"/v1/chat/completions": chat_api.answer}
+_APIS = {
+    b"/v1/chat/completions": chat_api.answer,
+    b"/v1/responses": responses_api.answer,
+    b"/v1/messages": messages_api.answer,
+}
+_EVENT_NAME = re.compile(rb'{"type":"([^"]+)"')  # Chat Completions' events have none
 _WHOLE = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%b"
 _STREAM = (
     b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
@@ -81,6 +86,7 @@ class _Server:
         for data in events:
             if self._script.gap:
                 await asyncio.sleep(self._script.gap)
-            event = b"data: %b\n\n" % data
+            named = _EVENT_NAME.match(data)
+            event = (b"event: %b\n" % named[1] if named else b"") + b"data: %b\n\n" % data
             writer.write(b"%x\r\n%b\r\n" % (len(event), event))
         writer.write(b"0\r\n\r\n")

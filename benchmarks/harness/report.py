@@ -23,6 +23,10 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str | float]]) -> str:
     return "\n".join(f"| {' | '.join(map(_cell, row))} |" for row in (header, rule, *rows))
 
 
+def verdict(target: float, *, met: bool) -> str:
+    return f"{target:g}x, {'met' if met else '**missed**'}"
+
+
 def _cell(value: str | float) -> str:
     if isinstance(value, str):
         return value

@@ -2,7 +2,7 @@
 
 from benchmarks.clients import CLIENTS
 from benchmarks.harness.mock import mock_provider
-from benchmarks.harness.report import table
+from benchmarks.harness.report import table, verdict
 from benchmarks.overhead.compare import Medians, fresh_processes, warm_processes
 from benchmarks.overhead.driver import Mode
 
@@ -26,5 +26,5 @@ def run(rounds: int) -> str:
 def _row(label: str, medians: Medians, target: float | None = None) -> list[str | float]:
     peer = min(value for name, value in medians.items() if name.startswith("agno"))
     ratio = peer / medians["Longthread"]
-    verdict = f"{target:g}x, {'met' if ratio >= target else '**missed**'}" if target else ""
-    return [label, *medians.values(), f"{ratio:.2f}x", verdict]
+    judged = verdict(target, met=ratio >= target) if target else ""
+    return [label, *medians.values(), f"{ratio:.2f}x", judged]

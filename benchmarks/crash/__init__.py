@@ -1,0 +1,1 @@
+"""Kills a working agent at random points, and checks what it left."""

@@ -1,0 +1,1 @@
+"""What it costs to store a conversation, and to resume one."""

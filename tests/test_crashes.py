@@ -1,0 +1,10 @@
+"""A few rounds of the crash benchmark."""
+
+from benchmarks.crash.trial import trial
+
+
+def test_a_killed_agent_loses_nothing_repeats_nothing_and_resumes_validly(db):
+    outcome = trial(db, kills=6, seed=1)
+    assert outcome.faults == 0, outcome
+    assert outcome.requests
+    assert outcome.acknowledged
