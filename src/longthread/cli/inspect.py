@@ -1,0 +1,89 @@
+"""`longthread inspect`."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from longthread.cli import files
+from longthread.cli.sessions import Project
+from longthread.errors import ConfigError
+
+
+def inspect(
+    source: Annotated[
+        str,
+        typer.Argument(
+            metavar="FILE|NAME",
+            help="A saved conversation (- for standard input), or a stored session's name or id.",
+        ),
+    ],
+    output: Annotated[
+        str | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="By default NAME.context.html, or with --json standard output.",
+        ),
+    ] = None,
+    json: Annotated[
+        bool, typer.Option("--json", "-j", help="Write the figures in place of the page.")
+    ] = False,
+    model: Annotated[
+        str | None,
+        typer.Option(
+            "--model",
+            "-m",
+            metavar="PROVIDER/MODEL",
+            help="By default the conversation's own, else openai/gpt-4.1.",
+        ),
+    ] = None,
+    budget: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="TOKENS", help="By default what the model's window allows."),
+    ] = None,
+    project: Project = None,
+    source_format: files.FormatOption = None,
+) -> None:
+    """Draw what the model saw at each step, and what it cost.
+
+    A file is replayed through the engine. A stored session is shown as it happened.
+    """
+    from msgspec import to_builtins
+
+    from longthread.inspection import inspect_saved, inspect_thread, page_of
+    from longthread.messages.saved import json_text
+
+    with files.errors_as_one_line():
+        if project is None and _names_a_file(source):
+            report = inspect_saved(files.read_conversation(source, source_format), model, budget)
+            path = Path("conversation" if source == files.STANDARD else source)
+            title, stem = path.name, path.stem
+        elif source_format:
+            raise ConfigError(f"--from is for files, and there is no file {source!r}")
+        else:
+            from longthread.cli.stored import find
+
+            home, info = find(source, project)
+            thread = home.get_session(id=info["id"], tool_hide_rules=()).thread
+            report = inspect_thread(thread, model, budget)
+            title = info["name"] or info["id"]
+            stem = re.sub(r"\W+", "-", title).strip("-")[:60] or info["id"]
+        if json:
+            text = json_text(to_builtins(report.figures))
+            files.write(text, output or files.STANDARD, source=source)
+            return
+        output = output or f"{stem}.context.html"
+        files.write(page_of(report, title), output, source=source)
+        if output != files.STANDARD:
+            files.say(f"Wrote {Path(output).absolute().as_uri()}")
+
+
+def _names_a_file(source: str) -> bool:
+    path = Path(source)
+    is_there = path.exists() and not path.is_dir()
+    return is_there or source == files.STANDARD or path.suffix in (".json", ".jsonl")

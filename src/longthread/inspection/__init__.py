@@ -1,0 +1,6 @@
+"""What a model saw at each step of a conversation, and what that cost. It knows no terminal."""
+
+from longthread.inspection.page import page_of
+from longthread.inspection.report import Report, inspect_saved, inspect_thread
+
+__all__ = ["Report", "inspect_saved", "inspect_thread", "page_of"]

@@ -1,0 +1,141 @@
+"""What each request held and left out. A text is kept once, and a step as its changes."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from msgspec import Struct
+
+from longthread.context.budget import Budget
+from longthread.context.entries import Shortened
+from longthread.context.history import History
+from longthread.inspection.steps import Step
+from longthread.messages import AIMessage, CompressedMessage, Message, ToolMessage, calls_of
+
+Change = Literal["tightened", "excerpted", "hidden", "unthinking", "repaired", "added"]
+Absence = Literal["compacted", "slid", "hidden", "removed", "empty"]
+
+
+class Text(Struct, frozen=True, omit_defaults=True):
+    """A message as a reader needs it. Of an attachment, only its kind is kept."""
+
+    id: str
+    role: str
+    tokens: int
+    content: str = ""
+    calls: tuple[tuple[str, str], ...] = ()
+    thinking: str = ""
+    media: tuple[str, ...] = ()
+    failed: bool = False
+
+
+class Frame(Struct, frozen=True, omit_defaults=True):
+    """One step. Its numbers are places in `Contents.texts`.
+
+    Attributes:
+        view: The request: texts, and (start, end) slices of the request before it.
+        gone: The originals that dropped out at this step.
+    """
+
+    view: list[int | tuple[int, int]]
+    gone: list[tuple[int, Absence]] = []
+    reply: int | None = None
+
+
+class Contents:
+    """
+    Attributes:
+        changes: For each text that is not as it was said: why, and the place of the original.
+    """
+
+    def __init__(self, budget: Budget) -> None:
+        self.texts: dict[Text, int] = {}
+        self.changes: dict[int, tuple[Change, int | None]] = {}
+        self.frames: list[Frame] = []
+        self._budget = budget
+        self._originals: dict[str, int] = {}
+        self._forms: dict[str, Change] = {}
+        self._shown: set[str] = set()
+        self._view: list[int] = []
+        # By identity, which is quick; the message is held so that its address stays its own.
+        self._known: dict[int, tuple[Message, int]] = {}
+
+    def add(self, step: Step) -> None:
+        for entry in step.news:
+            if isinstance(entry, Message):
+                self._originals[entry.id] = self._place(self._text(entry))
+                self._shown.add(entry.id)
+            elif isinstance(entry, Shortened):
+                self._forms[entry.form.id] = "tightened" if entry.lossless else "excerpted"
+        budget, messages = step.view.budget, step.view.messages
+        self._known = {id(m): self._known.get(id(m)) or (m, self._sent(m, step)) for m in messages}
+        view = [self._known[id(message)][1] for message in messages]
+        if budget.schemas:
+            tokens = round(budget.schema_tokens * budget.scale)
+            view.insert(0, self._place(Text("", "tools", tokens, budget.schemas)))
+        shown = {message.id for message in messages}
+        gone = sorted(
+            (self._originals[id], _absence(id, step.history))
+            for id in self._shown - shown
+            if id in self._originals
+        )
+        reply = self._place(self._text(step.reply)) if step.reply else None
+        self.frames.append(Frame(_in_terms_of(self._view, view), gone, reply))
+        self._view, self._shown = view, shown
+
+    def _place(self, text: Text) -> int:
+        return self.texts.setdefault(text, len(self.texts))
+
+    def _text(self, message: Message) -> Text:
+        thinks = isinstance(message, AIMessage) and (message.tool_calls or message.signed)
+        return Text(
+            message.id,
+            "digest" if isinstance(message, CompressedMessage) else message.role,
+            round(self._budget.counter.count_message(message) * self._budget.scale),
+            message.content,
+            tuple((call.name, call.arguments) for call in calls_of(message)),
+            getattr(message, "reasoning", "") if thinks else "",
+            tuple(part["type"] for part in message.media),
+            isinstance(message, ToolMessage) and message.is_error,
+        )
+
+    def _sent(self, message: Message, step: Step) -> int:
+        """The place of a message of a view, having noted how it differs from the original."""
+        text = self._text(message)
+        place, original = self._place(text), self._originals.get(message.id)
+        if original is None:
+            if text.role not in ("system", "digest"):
+                self.changes[place] = "added", None
+        elif place != original:
+            self.changes[place] = self._change(text, step.history), original
+        return place
+
+    def _change(self, text: Text, history: History) -> Change:
+        if text.id in history.hidden:
+            return "hidden"
+        thought = self._text(history.messages[text.id]).thinking
+        return self._forms.get(text.id, "unthinking" if thought != text.thinking else "repaired")
+
+
+def _absence(id: str, history: History) -> Absence:
+    if id not in history.messages:
+        return "removed"
+    turn = history.turn_of(id)
+    if id in history.hidden and history.hidden[id].text is None:
+        return "hidden"
+    if not turn.shown:
+        return "hidden" if turn.forms else "empty"
+    return "slid" if turn in history.live else "compacted"
+
+
+def _in_terms_of(before: list[int], now: list[int]) -> list[int | tuple[int, int]]:
+    """`now`, with each stretch that is also in `before` as a slice of it."""
+    first_at = {text: at for at, text in reversed(list(enumerate(before)))}
+    pieces: list[int | tuple[int, int]] = []
+    for text in now:
+        last = pieces[-1] if pieces else None
+        if isinstance(last, tuple) and last[1] < len(before) and before[last[1]] == text:
+            pieces[-1] = last[0], last[1] + 1
+        else:
+            pieces.append((first_at[text], first_at[text] + 1) if text in first_at else text)
+    return pieces
