@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from longthread.cli import compress, serve, sessions
+from longthread.cli import compress, inspect, serve, sessions
 
 app = typer.Typer(
     add_completion=False,
@@ -122,3 +122,4 @@ def chat(
 
 
 app.command()(compress.compress)
+app.command()(inspect.inspect)
