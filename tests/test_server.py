@@ -39,7 +39,7 @@ def test_compress_and_batch_give_what_the_library_gives(serve):
     ("path", "body", "words"),
     [
         ("/compress", {"messages": CHAT, "target_ratio": 2}, "target_ratio"),
-        ("/compress", {"messages": CHAT, "ratio": 1}, "ratio: Extra"),
+        ("/compress", {"messages": CHAT, "ratio": 1}, "unknown field `ratio`"),
         ("/compress", {"messages": CHAT, "max_tokens": 1}, "max_tokens"),
         (
             "/compress/batch",
@@ -51,6 +51,26 @@ def test_compress_and_batch_give_what_the_library_gives(serve):
 def test_a_bad_body_is_explained(serve, path, body, words):
     response = post(serve() + path, body)
     assert response.status_code == 422
+    assert words in response.json()["error"]["message"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("label", ["application/json", "application/x-www-form-urlencoded"])
+def test_bodies_are_read_as_curl_and_windows_send_them(serve, encoding, label):
+    messages = [{"role": "user", "content": "Zoë"}]
+    body = json.dumps({"messages": messages}, ensure_ascii=False).encode(encoding)
+    response = httpx2.post(serve() + "/compress", content=body, headers={"content-type": label})
+    assert response.json()["messages"] == messages
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [(b'{"messages":\n [}', "line 2 column 3"), ('["Zoë"]'.encode("cp1252"), "UTF-8")],
+)
+def test_what_is_not_json_is_explained(serve, body, words):
+    headers = {"content-type": "application/json"}
+    response = httpx2.post(serve() + "/compress", content=body, headers=headers)
+    assert response.status_code == 400
     assert words in response.json()["error"]["message"]
 
 

@@ -6,10 +6,10 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from longthread.messages import AIMessage, Json, to_json
+from longthread.messages import AIMessage, Json
 from longthread.messages.chat import is_prefix_bound
 from longthread.messages.replies import ChatReply, MessagesReply, ReplyBuilder, ReplyError
-from longthread.models.http import data_of
+from longthread.server.proxy.events import data_of, with_data
 
 
 class Filter(ABC):
@@ -18,8 +18,10 @@ class Filter(ABC):
     def __init__(self, name: str | None) -> None:
         self._name = name
         self._rounds = 0
+        self.begin(is_last=False)
 
     def begin(self, *, is_last: bool) -> None:
+        """Get ready for the next reply."""
         self._rounds += 1
         self._is_last, self._builder = is_last, self._new_builder()
         self._recalls = self._others = 0
@@ -38,22 +40,24 @@ class Filter(ABC):
     def event(self, event: bytes) -> bytes:
         """What the client gets for an event: most often the event itself."""
         data = data_of(event)
-        if data and self._read(data):
-            changed = self._event(data)
-            if changed is not data:
-                head = event[: event.index(b"data:")]
-                return changed and b"%sdata: %s\n\n" % (head, changed)
-        return event + b"\n\n"
+        if not self._read(data):
+            return b"" if data and self._goes_on else event  # such as [DONE]
+        changed = self._event(data)
+        return event if changed is data else changed and with_data(event, changed)
 
     def whole(self, body: bytes) -> bytes:
         return _edited(body, self._whole) if self._read(body) else body
 
     def _read(self, data: bytes) -> bool:
+        """Whether this is a part of the reply, and not an error or something else."""
+        if not data.lstrip().startswith(b"{"):
+            return False
         try:
             self._builder.add(data)
         except ReplyError:
             self._failed = True
-        return not self._failed
+            return False
+        return True
 
     def _is_recall(self, name: object) -> bool:
         found = self._name is not None and name == self._name
@@ -72,14 +76,19 @@ class Filter(ABC):
 
 
 class ChatFilter(Filter):
+    _id: object = None
+
     def _new_builder(self) -> ReplyBuilder:
-        self._places: dict[object, int | None] = {}
+        # For each of the upstream's indexes: the call's id, and its index for the client, if any.
+        self._calls: dict[object, tuple[object, int | None]] = {}
         return ChatReply(starts_in_thinking=False)
 
     def _event(self, data: bytes) -> bytes:
-        has_choices = data.lstrip().startswith(b"{")
-        edit = b'"tool_calls"' in data or (self._rounds > 1 and b'"reasoning_details"' in data)
-        changed = _edited(data, self._whole) if has_choices and edit else data
+        self._id = self._id or _parsed(data).get("id")
+        if self._rounds > 1:
+            changed = _edited(data, self._continue)
+        else:
+            changed = _edited(data, self._whole) if b'"tool_calls"' in data else data
         if not self._goes_on:
             return changed
         # The end of a reply that is not the last. Only text that came with it goes on.
@@ -97,48 +106,53 @@ class ChatFilter(Filter):
             if choice.get("finish_reason") == "tool_calls" and self._recalls and not self._others:
                 choice["finish_reason"] = "stop"
 
+    def _continue(self, chunk: Json) -> None:
+        """SDKs join every string in a delta, the role too, and some go by the id."""
+        self._whole(chunk)
+        if self._id:
+            chunk["id"] = self._id
+        for choice in chunk.get("choices") or ():
+            (choice.get("delta") or {}).pop("role", None)
+
     def _keeps(self, call: Json) -> bool:
-        index = call.get("index")
-        name = (call.get("function") or {}).get("name")
-        if name and (call.get("id") or index not in self._places):
-            self._places[index] = None if self._is_recall(name) else self._others - 1
-        place = self._places.get(index, index)
-        if self._recalls and index is not None:
-            call["index"] = place
-        return self._places.get(index, 0) is not None
+        index, id = call.get("index"), call.get("id")
+        name = (call.get("function") or call.get("custom") or {}).get("name")
+        known = self._calls.get(index)
+        if name and (not known or (id and id != known[0])):
+            known = self._calls[index] = id, None if self._is_recall(name) else self._others - 1
+        if known and self._recalls and index is not None:
+            call["index"] = known[1]
+        return not known or known[1] is not None
 
 
 class MessagesFilter(Filter):
     _shown = 0
 
     def _new_builder(self) -> ReplyBuilder:
-        self._places: dict[int, int] = {}
+        # For each of the upstream's indexes: the block's index for the client, if any.
+        self._places: dict[int, int | None] = {}
         return MessagesReply()
 
     def _event(self, data: bytes) -> bytes:
-        event = json.loads(data)
-        kind, index = event.get("type"), event.get("index")
-        if kind == "content_block_start" and self._keeps(event["content_block"]):
-            self._places[index], self._shown = self._shown, self._shown + 1
-        if index is not None:
-            place = self._places.get(index)
-            return (
-                data
-                if place == index
-                else b""
-                if place is None
-                else to_json(event | {"index": place})
-            )
+        event = _parsed(data)
+        kind, index = event.get("type"), event.get("index", 0)
+        if kind == "content_block_start":
+            is_kept = self._keeps(event["content_block"])
+            self._places[index] = self._shown if is_kept else None
+            self._shown += is_kept
+        if "index" in event:
+            if (place := self._places.get(index, index)) is None:
+                return b""
+            return data if place == index else _encoded(event | {"index": place})
         if self._goes_on or (kind == "message_start" and self._rounds > 1):
             return b""
-        return (
-            _edited(data, lambda event: self._end(event["delta"]))
-            if kind == "message_delta"
-            else data
-        )
+        if kind == "message_delta":
+            return _edited(data, lambda event: self._end(event["delta"]))
+        return data
 
     def _whole(self, body: Json) -> None:
-        body["content"] = [block for block in body.get("content") or () if self._keeps(block)]
+        if blocks := body.get("content"):
+            body["content"] = list(filter(self._keeps, blocks))
         self._end(body)
 
     def _keeps(self, block: Json) -> bool:
@@ -154,9 +168,19 @@ class MessagesFilter(Filter):
 
 def _edited(data: bytes, edit: Callable[[Json], None]) -> bytes:
     """The data after an edit; the same bytes if that changed nothing."""
-    value = json.loads(data)
+    value = _parsed(data)
     edit(value)
-    return data if value == json.loads(data) else to_json(value)
+    return data if value == _parsed(data) else _encoded(value)
+
+
+def _parsed(data: bytes) -> Json:
+    value: Json = json.loads(data.decode(errors="replace"))
+    return value
+
+
+def _encoded(value: Json) -> bytes:
+    """Half a surrogate pair stays as it is, since the other half may be in the next event."""
+    return json.dumps(value).encode()
 
 
 def _unfinished(chunk: Json) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from typing import Any
 
 import msgspec
@@ -11,14 +10,13 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from longthread.context import recall
-from longthread.context.budget import DEFAULT_BUDGET, Budget, input_room
+from longthread.context.budget import Budget
 from longthread.messages import Json, SystemMessage, calculator, formats, to_json
 from longthread.messages.formats import Format
 from longthread.server.proxy.conversation import Conversation, Conversations
-from longthread.tokens import context_window, encoder_for
+from longthread.server.proxy.marks import take_marks, with_mark
+from longthread.tokens import encoder_for
 
-# Clients move these from message to message. Inside a JSON string the quotes would be escaped.
-_CACHE_MARK = re.compile(rb',\s*"cache_control"\s*:\s*\{[^{}]*\}|"cache_control"\s*:\s*\{[^{}]*\},')
 _SYSTEM_ID = "system"
 _read_fields = msgspec.json.Decoder(dict[str, Raw]).decode
 _read_items = msgspec.json.Decoder(list[Raw]).decode
@@ -39,35 +37,26 @@ class ClientRequest:
         ValueError: The body is not a request that the proxy understands.
     """
 
-    def __init__(self, body: bytes, format: Format) -> None:
-        self.body, self.format = body, format
+    def __init__(self, body: bytes, format: Format, caller: bytes) -> None:
+        self.body, self.format, self.caller = body, format, caller
         self._fields: Json = _split(body)
-        self.model = str(self._field("model", str) or "")
-        self.max_tokens = self._field("max_completion_tokens", int) or self._field(
+        field = self._field
+        self.model: str = field("model", str) or ""
+        self.max_tokens: int | None = field("max_completion_tokens", int) or field(
             "max_tokens", int
         )
-        self._tools = self._field("tools", list) or []
-        names = {
-            tool.name or tool.function.name for tool in msgspec.convert(self._tools, list[_Tool])
-        }
+        self._tools: list[Json] = field("tools", list) or []
+        taken = {t.name or t.function.name for t in msgspec.convert(self._tools, list[_Tool])}
+        free = (name for name in recall.NAMES if name not in taken)
         # With several choices there is no one reply to answer.
-        wired = (self._field("n", int) or 1) == 1
-        self.recall_name = next(
-            (name for name in recall.NAMES if name not in names and wired), None
-        )
-        self._marks_cache = format == "anthropic" and b'"cache_control"' in body
+        self.recall_name = next(free, None) if field("n", int) in (None, 1) else None
+        self._marks: list[Json] = []
 
     @property
     def has_tools(self) -> bool:
         return bool(self._tools)
 
-    def budget(self, wanted: int | None, window: int | None) -> int:
-        """`wanted` is the server's own setting, and `window` what the upstream has said."""
-        window = window or (None if wanted else context_window("", self.model))
-        tokens = wanted or DEFAULT_BUDGET
-        return min(tokens, input_room(window, self.max_tokens)) if window else tokens
-
-    def conversation(self, cache: Conversations, caller: bytes, tokens: int) -> Conversation | None:
+    def conversation(self, cache: Conversations, tokens: int) -> Conversation | None:
         """None if the request is to go as it came."""
         encoder, scale = encoder_for(self.model)
         if len(self.body) * scale <= tokens and b"image" not in self.body:
@@ -76,32 +65,34 @@ class ClientRequest:
         lead = (SystemMessage(system, id=_SYSTEM_ID),) if system else ()
         plain = Budget(tokens, calculator(encoder), scale, lead, _schemas(self._tools))
         wired = replace(plain, schemas=_schemas(self._offered()))
-        messages = bytes(self._fields.get("messages", b"[]"))
-        items = list(
-            map(
-                bytes,
-                _read_items(_CACHE_MARK.sub(b"", messages) if self._marks_cache else messages),
-            )
-        )
-        if not items:
+        if not (items := self._items()):
             return None
         settings = [self.format, self.model, tokens, [m.content for m in lead], wired.schemas]
-        found = cache.view(
-            Conversation(self.format, plain, wired), caller + to_json(settings), items
-        )
+        scope = self.caller + to_json(settings)
+        found = cache.view(Conversation(self.format, plain, wired), scope, items)
         return found if found.view else None
 
     def fitted(self, conversation: Conversation, *, may_call: bool = True) -> bytes:
         assert conversation.view
-        messages = (message for message in conversation.view.messages if message.id != _SYSTEM_ID)
-        fields = self._fields | {"messages": formats.write(messages, self.format)}
+        shown = (message for message in conversation.view.messages if message.id != _SYSTEM_ID)
+        messages = formats.write(shown, self.format)
+        if self._marks and messages:
+            messages = with_mark(messages, self._marks[-1])
+        fields = self._fields | {"messages": messages}
         if self.recall_name:
             fields["tools"] = self._offered()
-        if self._marks_cache:  # the client's own marks were on messages that may be gone
-            fields.setdefault("cache_control", {"type": "ephemeral"})
         if not may_call:
             fields["tool_choice"] = {"type": "none"} if self.format == "anthropic" else "none"
         return to_json(fields)
+
+    def _items(self) -> list[bytes]:
+        """Each message as JSON that stays the same from one request to the next."""
+        raw = bytes(self._fields.get("messages", b"[]"))
+        if b'"cache_control"' not in raw:
+            return list(map(bytes, _read_items(raw)))
+        messages = self._field("messages", list)
+        self._marks = take_marks(messages)
+        return list(map(to_json, messages))
 
     def _offered(self) -> list[Json]:
         own = [recall.definition(self.format, self.recall_name)] if self.recall_name else []
