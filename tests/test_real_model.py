@@ -1,10 +1,13 @@
 """The whole library against SmolLM2-360M, which is downloaded on the first run."""
 
+import subprocess
+import sys
+
 import pytest
 from pydantic import BaseModel
 from sdk_loops import anthropic_turn, openai_turn
 
-from longthread import Agent, CompressedMessage, HumanMessage, Parser, Thread
+from longthread import Agent, CompressedMessage, HumanMessage, Memory, Parser, Thread
 from longthread.models import local
 
 MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -75,3 +78,20 @@ def test_an_official_sdk_outlives_its_window_through_the_proxy(serve, turn):
 
     assert "18" in turn(proxy, model.api_key, history, get_weather)
     assert cities[0] == "Paris"
+
+
+def test_a_fact_told_in_one_process_reaches_the_request_of_another():
+    teller = (
+        "from longthread import Agent, Memory\n"
+        f"agent = Agent({MODEL!r}, memory=Memory(user='ada'), temperature=0, max_tokens=120)\n"
+        "agent.invoke('I have a parrot, and his name is Zebulon.')\n"
+        "assert agent.memory.flush() == 1"
+    )
+    subprocess.run([sys.executable, "-c", teller], check=True, timeout=600)
+
+    agent = Agent(MODEL, memory=Memory(user="ada"), temperature=0, max_tokens=30)
+    thread = HumanMessage("What is my bird called?") | Thread()
+    reply = thread | agent
+
+    assert "his name is Zebulon" in thread.messages_for_model()[0].content
+    assert "Zebulon" in reply.content

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence, Set
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import ParamSpec, Protocol, TypeVar
@@ -31,8 +31,8 @@ _QUERY = 2_000  # characters
 class LongTermMemory(Protocol):
     """What an agent needs of one user's memory. The methods may block."""
 
-    def recollect(self, query: str, /) -> tuple[str, Sequence[Recollection]]:
-        """A heading, and the memories that bear on the query, best first."""
+    def recollect(self, query: str, shown: Set[int], /) -> tuple[str, Sequence[Recollection]]:
+        """A heading, and what bears on the query, best first. The view has the `shown` asks."""
 
     def outdated(self, recollections: Collection[Recollection], /) -> Collection[Recollection]:
         """Those that have been forgotten or corrected."""
@@ -73,8 +73,10 @@ class Remembering:
     async def hear(self, asks: Sequence[Message], view: View) -> None:
         """Store the messages, and log what they bring to mind beside the last of them."""
         query = "\n".join(ask.content for ask in asks)[-_QUERY:]
+        recalled = self.thread.log.history.recalled
+        shown = {id for m in view.messages if m.id in recalled for id in recalled[m.id].stored}
         # The search comes first, or its best hit would be the question itself.
-        heading, found = await _safely(self.memory.recollect, query) or ("", ())
+        heading, found = await _safely(self.memory.recollect, query, shown) or ("", ())
         stored = await _safely(self.memory.keep_asks, self.thread, asks)
         entry = _filled(Recalled(asks[-1].id, tuple(stored or ()), heading), found, asks, view)
         async with self.thread.log:

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from longthread.cli import compress, inspect, serve, sessions
+from longthread.cli import compress, inspect, memory, serve, sessions
+from longthread.cli.options import ConfigFile, Folder, User, configure
 
 app = typer.Typer(
     add_completion=False,
@@ -14,6 +15,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.add_typer(sessions.app, name="sessions")
+app.add_typer(memory.app, name="memory")
+app.command()(compress.compress)
+app.command()(inspect.inspect)
 app.command()(serve.serve)
 
 
@@ -81,16 +85,22 @@ def chat(
         typer.Option("--project", metavar="NAME", help="The project to store it in [chat]."),
     ] = None,
     incognito: Annotated[bool, typer.Option("--incognito", help="Store nothing.")] = False,
+    no_memory: Annotated[
+        bool, typer.Option("--no-memory", help="Neither recall nor remember other chats.")
+    ] = False,
+    user: User = None,
+    folder: Folder = None,
+    config_file: ConfigFile = None,
 ) -> None:
     """Talk with a model.
 
     Piped input is answered once, like --prompt; given both, it follows the prompt. Such an answer
-    is stored only with a NAME.
+    is stored only with a NAME, and uses memory only with a NAME or --user.
     """
     from contextlib import ExitStack
 
     from longthread.cli.conversation import Conversation
-    from longthread.cli.defaults import open_agent, open_thread, open_tools
+    from longthread.cli.defaults import configured_prompt, open_agent, open_thread, open_tools
     from longthread.cli.keyboard import one_shot_prompt
     from longthread.cli.screen import open_screen
     from longthread.errors import LongthreadError
@@ -99,10 +109,12 @@ def chat(
         raise typer.BadParameter("--incognito stores nothing, so it takes no NAME or --project")
     screen = open_screen()
     try:
-        prompt = one_shot_prompt(prompt)
+        settings = configure(config_file, folder, user)
+        prompt, project = one_shot_prompt(prompt), project or settings.index_name
         tools = [] if mcp is None else open_tools(mcp, yes, screen.note)
         agent = open_agent(model, base_url, reasoning, screen.note, tools)
         agent.auto_tool_call = yes or not tools
+        system = system or configured_prompt(agent)
         thread, session = open_thread(agent, base_url, budget, system), None
         with ExitStack() as stack:
             if name or (prompt is None and not incognito):
@@ -111,7 +123,12 @@ def chat(
                 stored = chat_session(name, project, thread, screen, interactive=prompt is None)
                 session = stack.enter_context(stored)
                 thread = session.thread
-            conversation = Conversation(agent, thread, screen, session)
+            remembered = None
+            if (session or user) and not (no_memory or incognito):
+                from longthread.cli.remembered import chat_memory
+
+                agent.memory = remembered = stack.enter_context(chat_memory(screen.note))
+            conversation = Conversation(agent, thread, screen, session, remembered)
             if prompt is None:
                 conversation.hold()
             else:
@@ -119,7 +136,3 @@ def chat(
     except LongthreadError as error:
         screen.error(error)
         raise typer.Exit(1) from None
-
-
-app.command()(compress.compress)
-app.command()(inspect.inspect)

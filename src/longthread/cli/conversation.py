@@ -6,7 +6,7 @@ import asyncio
 import json
 import warnings
 from collections.abc import Iterator
-from contextlib import aclosing, contextmanager
+from contextlib import aclosing, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -15,12 +15,13 @@ from longthread.cli.gauge import gauge
 from longthread.cli.keyboard import ask, typed_messages
 from longthread.cli.printable import printable
 from longthread.cli.screen import Screen
-from longthread.errors import ContextWarning, LongthreadError
+from longthread.errors import ContextWarning, LongthreadError, NotFoundError
 from longthread.messages import HumanMessage, ToolCall, ToolResultEvent
 from longthread.text import one_line
 from longthread.thread import Thread
 
 if TYPE_CHECKING:
+    from longthread.memory.memory import Memory
     from longthread.store import ChatSession
 
 _RECALLED = 100  # earlier messages that Up can bring back
@@ -32,6 +33,7 @@ class Conversation:
     thread: Thread
     screen: Screen
     session: ChatSession | None = None
+    memory: Memory | None = None
     _trusted: set[str] = field(default_factory=set, init=False)
 
     def answer_once(self, prompt: str) -> None:
@@ -93,7 +95,11 @@ class Conversation:
         return last if isinstance(last, HumanMessage) else None
 
     def _drop(self) -> None:
-        if self._unanswered():
+        if last := self._unanswered():
+            heard = self.thread.log.history.recalled.get(last.id)
+            if self.memory and heard and heard.stored:
+                with suppress(NotFoundError):
+                    self.memory.forget(heard.stored[-1])
             self.screen.note(one_line(f"Dropped: {self.thread.pop().content}", 100))
         else:
             self.screen.note("There is no unanswered message to drop.")

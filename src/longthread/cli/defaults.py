@@ -8,24 +8,17 @@ from urllib.parse import urlsplit
 from longthread import config, runtime
 from longthread.agent import Agent
 from longthread.cli.keyboard import can_ask
+from longthread.config.schema import current
 from longthread.errors import ConfigError
+from longthread.memory.prompts import Prompts
 from longthread.messages import SystemMessage
 from longthread.models import ModelSettings
+from longthread.models.defaults import keyed_model
 from longthread.models.providers import PROVIDERS
 from longthread.thread import Thread
 from longthread.tools import Tool
 
 LOCAL_MODEL = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
-DEFAULT_MODELS = {
-    "openai": "gpt-6.1-terra",
-    "anthropic": "claude-sonnet-5-6",
-    "openrouter": "openai/gpt-6.1-terra",
-    "deepseek": "deepseek-flash",
-    "groq": "openai/gpt-oss-120b",
-    "mistral": "mistral-medium-latest",
-    "gemini": "gemini-3.8-flash",
-    "xai": "grok-4.7",
-}
 _SWITCH = {"on": True, "off": False}
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
@@ -37,17 +30,28 @@ def open_agent(
     note: Callable[[str], None],
     tools: Sequence[Tool] = (),
 ) -> Agent:
-    model = model or _setting("LONGTHREAD_MODEL")
-    settings = ModelSettings()
+    configured, role = current(), _role(tools)
+    model = model or getattr(configured, f"{role}_model") or configured.chat_model
+    settings = ModelSettings(temperature=getattr(configured, f"{role}_temperature"))
     if reasoning:
         settings["reasoning"] = _SWITCH.get(reasoning, reasoning)
     if base_url is not None:
         if model is None:
             raise ConfigError("--base-url needs --model, with the name that the server knows")
         settings["base_url"] = base_url
-        if key := _setting("LONGTHREAD_API_KEY"):
+        if key := config.own("api_key"):
             settings["api_key"] = key
-    return Agent(model or _default_model(note), tools=tools, **settings)
+    return Agent(model or keyed_model() or _local_model(note), tools=tools, **settings)
+
+
+def configured_prompt(agent: Agent) -> str | None:
+    """A chat has a system prompt only if the user has written one."""
+    role = _role(agent.tools)
+    return Prompts().text(role) if getattr(current().prompt_values, role) else None
+
+
+def _role(tools: Sequence[Tool]) -> str:
+    return "agent" if tools else "chat"
 
 
 def open_tools(file: str, yes: bool, note: Callable[[str], None]) -> list[Tool]:
@@ -73,10 +77,7 @@ def open_thread(
     )
 
 
-def _default_model(note: Callable[[str], None]) -> str:
-    for name in PROVIDERS:
-        if name in DEFAULT_MODELS and _setting(f"{name.upper()}_API_KEY"):
-            return f"{name}/{DEFAULT_MODELS[name]}"
+def _local_model(note: Callable[[str], None]) -> str:
     variables = [f"{name.upper()}_API_{part}" for name in PROVIDERS for part in ("KEY", "BASE")]
     if unused := next(filter(_setting, ["BASE_URL", "API_KEY", *variables]), None):
         note(f"{unused} is set, but names no model: pass --model to use it. Using {LOCAL_MODEL}.")

@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from longthread.cli.options import ConfigFile, configure
+
 
 def serve(
     upstream: Annotated[
@@ -21,6 +23,7 @@ def serve(
         ),
     ] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65_535, help="0 takes any free one.")] = 8_000,
+    config_file: ConfigFile = None,
 ) -> None:
     """Serve /compress, and with --upstream, a proxy that fits each request."""
     import socket
@@ -35,7 +38,8 @@ def serve(
 
             from longthread.server import create_app
             from longthread.server.guard import is_loopback
-        (token,) = config.settings("LONGTHREAD_SERVER_TOKEN")
+        configure(config_file, None)
+        token = config.own("server_token")
         if not token and not is_loopback(host):
             raise ConfigError(f"to listen on {host}, set LONGTHREAD_SERVER_TOKEN to a long secret")
         if budget and not upstream:

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from longthread.cli.options import ConfigFile, Folder, configure
+
 if TYPE_CHECKING:
     from longthread.cli.stored import Found
     from longthread.messages import Message
@@ -24,9 +26,10 @@ Project = Annotated[
 
 
 @app.callback(invoke_without_command=True)
-def sessions(context: typer.Context) -> None:
+def sessions(context: typer.Context, folder: Folder = None, config_file: ConfigFile = None) -> None:
     """List, show, search, export, import and delete stored conversations."""
     context.with_resource(_errors_as_one_line())
+    configure(config_file, folder)
     if context.invoked_subcommand is None:
         list_()
 

@@ -81,7 +81,7 @@ class Config(BaseSettings):
     prompt_values: PromptValues = PromptValues()
     history_limit: Annotated[int | None, Field(ge=1)] = None
 
-    user: str | None = None
+    user: Annotated[str | None, Field(min_length=1)] = None
     index_name: str | None = None
     folder_path: Path | None = None
     db: Annotated[str | Path | None, Field(repr=False)] = None  # a URL may hold a password

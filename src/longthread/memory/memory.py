@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence, Set
 from dataclasses import replace
 from datetime import datetime
 
@@ -141,8 +141,9 @@ class Memory:
 
     # For an agent: see `LongTermMemory`
 
-    def recollect(self, query: str, /) -> tuple[str, Sequence[Recollection]]:
+    def recollect(self, query: str, shown: Set[int], /) -> tuple[str, Sequence[Recollection]]:
         hits = self.search(query, _CANDIDATES, relevant=True)
+        hits = [hit for hit in hits if not self._sums_up(hit, shown)]
         heading = f"[{datetime.now():%Y-%m-%d %H:%M}] {self._prompts.text('recall')}"
         return heading, [Recollection(hit.id, label(hit), hit.text[:_QUOTED]) for hit in hits]
 
@@ -164,6 +165,12 @@ class Memory:
         self.records.add([replace(self._turn(thread, text, ASSISTANT), sources=sources)])
         self._episodes.replying = by
         self._episodes.start()
+
+    def _sums_up(self, record: Record, shown: Set[int]) -> bool:
+        """Whether it is the summary of turns that the view has in full."""
+        if record.kind != "episode" or shown.isdisjoint(record.sources):
+            return False
+        return all(t.id in shown or t.speaker == ASSISTANT for t in self._read(record.sources))
 
     def _read(self, ids: Iterable[int]) -> Sequence[Record]:
         return self.records.read(memories.c.id.in_(set(ids)))

@@ -1,0 +1,131 @@
+"""`longthread memory`. Each command imports what it needs when it runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from longthread.cli.files import errors_as_one_line, say
+from longthread.cli.options import ConfigFile, Folder, User, configure
+from longthread.cli.printable import printable
+from longthread.errors import ConfigError
+from longthread.text import one_line
+
+if TYPE_CHECKING:
+    from longthread.memory.memory import Memory
+    from longthread.memory.records import Record
+
+app = typer.Typer(rich_markup_mode=None)
+
+Id = Annotated[int, typer.Argument(metavar="ID")]
+Limit = Annotated[int, typer.Option("--limit", "-n", min=1, metavar="N", help="At most so many.")]
+
+
+class Kind(StrEnum):
+    turn = "turn"
+    episode = "episode"
+    fact = "fact"
+
+
+@app.callback(invoke_without_command=True)
+def memory(
+    context: typer.Context, user: User = None, folder: Folder = None, config_file: ConfigFile = None
+) -> None:
+    """List, search, correct and forget what is remembered of you."""
+    context.with_resource(errors_as_one_line())
+    configure(config_file, folder, user)
+    if context.invoked_subcommand is None:
+        list_()
+
+
+@app.command("list")
+def list_(
+    kind: Annotated[Kind | None, typer.Option(help="Only this kind.")] = None, limit: Limit = 50
+) -> None:
+    """List the newest memories."""
+    from longthread.memory.records import KINDS
+
+    kinds = [name for name in KINDS if kind in (None, name)]
+    if not _list(_open().list(kinds=kinds, limit=limit)):
+        say("Nothing is remembered yet.")
+
+
+@app.command()
+def search(
+    words: Annotated[list[str], typer.Argument(metavar="WORD...")], limit: Limit = 10
+) -> None:
+    """Find memories, the best first."""
+    if not _list(_open().search(" ".join(words), limit)):
+        say("No memory matches that.")
+        raise typer.Exit(1)
+
+
+@app.command()
+def show(id: Id) -> None:
+    """Print a memory in full, and the turns that it came from."""
+
+    record = (memory := _open()).get(id)
+    print(printable(record.text))
+    if record.tags:
+        print(printable(f"Tags: {', '.join(record.tags)}"))
+    if record.sources:
+        print("From:")
+        _list(map(memory.get, record.sources))
+
+
+@app.command()
+def correct(id: Id, text: Annotated[str, typer.Argument(metavar="TEXT")]) -> None:
+    """Replace a memory's text."""
+    _open().correct(id, text)
+
+
+@app.command()
+def forget(
+    id: Annotated[int | None, typer.Argument(metavar="[ID]")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="All of this user's.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before --all.")] = False,
+) -> None:
+    """Erase a memory, with the turns that it came from and all that was derived from them."""
+    from longthread.cli.keyboard import can_ask
+
+    if everything == (id is not None):
+        raise ConfigError("give either an ID or --all")
+    memory = _open()
+    if id is not None:
+        memory.forget(id)
+        return
+    if not yes:
+        if not can_ask():
+            raise ConfigError("with no terminal to ask on, --all needs --yes")
+        typer.confirm(f"Erase all memories of {memory.user!r} for good?", abort=True, err=True)
+    memory.forget_all()
+
+
+@app.command()
+def flush(
+    model: Annotated[
+        str | None,
+        typer.Option("--model", "-m", metavar="PROVIDER/MODEL", help="By default, as configured."),
+    ] = None,
+) -> None:
+    """Have a model write the summaries and facts that are still due."""
+    print(f"Episodes summarised: {_open(model).flush()}")
+
+
+def _open(model: str | None = None) -> Memory:
+    from longthread.cli.remembered import open_memory
+
+    return open_memory(model)
+
+
+def _list(records: Iterable[Record]) -> bool:
+    """A line for each. Returns whether there were any."""
+    from longthread.memory.distil import label
+
+    lines = [f"{r.id:>5}  {label(r):26}  {one_line(r.text, 200)}" for r in records]
+    for line in lines:
+        print(printable(line))
+    return bool(lines)

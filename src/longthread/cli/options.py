@@ -1,0 +1,29 @@
+"""The options that say where the settings and the data are."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from longthread.config.schema import Config
+
+ConfigFile = Annotated[
+    Path | None,
+    typer.Option("--config-file", metavar="FILE", help="TOML, JSON or YAML [longthread.toml]."),
+]
+Folder = Annotated[
+    Path | None, typer.Option("--folder", metavar="FOLDER", help="Where the database is kept.")
+]
+User = Annotated[
+    str | None, typer.Option("--user", metavar="NAME", help="Whose memory [your login name].")
+]
+
+
+def configure(file: Path | None, folder: Path | None, user: str | None = None) -> Config:
+    from longthread.config.schema import init_config
+
+    given = {"folder_path": folder, "user": user}
+    return init_config(_config_file=file, **{k: v for k, v in given.items() if v is not None})
