@@ -273,7 +273,7 @@ for n in range(15):
     async def test_a_run_never_touches_the_database_on_the_event_loop(self, session, server, agent):
         threads = set()
         engine = session.project.database.engine
-        event.listen(engine, "begin", lambda _: threads.add(threading.current_thread()))
+        event.listen(engine, "checkout", lambda *_: threads.add(threading.current_thread()))
         server.say(*(Reply(calls=[("work", {"n": n}), ("work", {"n": -n})]) for n in range(8)))
 
         session = await ChatSession.aload(

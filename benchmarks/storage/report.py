@@ -1,7 +1,8 @@
 """The tables of the storage benchmark."""
 
 import tempfile
-from statistics import median
+from contextlib import ExitStack
+from statistics import mean, median
 
 from benchmarks.harness.mock import Mock, mock_provider
 from benchmarks.harness.process import isolated
@@ -13,8 +14,8 @@ from benchmarks.storage.subjects import Longthread, OpenAIAgents, Subject
 from longthread import ChatSession
 
 LENGTHS = (1_000, 10_000, 100_000)
-_COMPARED_AT, _COMPARED_TURNS = 600, 5
-_LONG_TURNS = 400  # enough for several compactions
+_COMPARED_AT, _COMPARED_TURNS = 600, 15
+_SPELLS, _SPELL = 50, 20  # turns: enough for several compactions
 
 
 def run(rounds: int) -> str:
@@ -33,7 +34,8 @@ def _beside_the_peer(mock: Mock, folder: str, rounds: int) -> str:
             sent = set()
             for subject, times in samples.items():
                 with mock.playing(PLAIN) as heard:
-                    times.append(subject.call(Subject.turn, str(number), past, _COMPARED_TURNS))
+                    subject.call(Subject.open, str(number), past)
+                    times.append(subject.call(Subject.turn, number, _COMPARED_TURNS))
                 sent.add(tuple(request.fingerprint for request in heard))
             if len(sent) != 1:
                 raise RuntimeError("the two did not send the same messages")
@@ -45,20 +47,14 @@ def _beside_the_peer(mock: Mock, folder: str, rounds: int) -> str:
 
 
 def _by_length(mock: Mock, folder: str, rounds: int) -> str:
-    columns = []
+    files, sizes = [f"{folder}/{length}.db" for length in LENGTHS], []
     with isolated(ChatSession.incognito) as maker:
-        for length in LENGTHS:
-            db = f"{folder}/{length}.db"
+        for length, db in zip(LENGTHS, files, strict=True):
             maker.call(long.grow, length)
-            size = maker.call(long.save, db)
-            with isolated(long.Resumer, db) as resumer:
-                measures = long.Resumer.bare, long.Resumer.resume
-                pairs = [[resumer.call(m) * 1e3 for m in measures] for _ in range(rounds)]
-            bare, resume = map(median, zip(*pairs, strict=True))
-            with isolated(Longthread, mock.url, db) as subject, mock.playing(PLAIN):
-                turn = subject.call(Subject.turn, long.NAME, (), _LONG_TURNS) * 1e3
-            columns.append((turn, size, bare, resume, resume / bare))
-    turns, sizes, bares, resumes, ratios = zip(*columns, strict=True)
+            sizes.append(maker.call(long.save, db))
+    bares, resumes = zip(*(_resuming(db, rounds) for db in files), strict=True)
+    ratios = [resume / bare for bare, resume in zip(bares, resumes, strict=True)]
+    turns = _turns(mock, files)
     return table(
         ("Messages", *(f"{length:,}" for length in LENGTHS), "Target"),
         [
@@ -69,3 +65,20 @@ def _by_length(mock: Mock, folder: str, rounds: int) -> str:
             ("Resume / bare", *ratios, verdict(2, met=ratios[-1] <= 2)),
         ],
     )
+
+
+def _resuming(db: str, rounds: int) -> list[float]:
+    with isolated(long.Resumer, db) as resumer:
+        measures = long.Resumer.bare, long.Resumer.resume
+        pairs = [[resumer.call(measure) * 1e3 for measure in measures] for _ in range(rounds)]
+    return [median(times) for times in zip(*pairs, strict=True)]
+
+
+def _turns(mock: Mock, files: list[str]) -> list[float]:
+    """Means, so that compactions count; in short spells, so that a busy one falls on all alike."""
+    with ExitStack() as stack, mock.playing(PLAIN):
+        subjects = [stack.enter_context(isolated(Longthread, mock.url, db)) for db in files]
+        for subject in subjects:
+            subject.call(Subject.open, long.NAME)
+        spells = [[s.call(Subject.turn, n, _SPELL) for s in subjects] for n in range(_SPELLS)]
+    return [mean(times) * 1e3 for times in zip(*spells, strict=True)]

@@ -19,14 +19,17 @@ class Subject(ABC):
     @abstractmethod
     async def ask(self, text: str) -> None: ...
 
-    def turn(self, name: str, history: History, turns: int) -> float:
-        """The CPU seconds of a turn, in a session that is under way."""
-        texts = [message(f"{name} {n}") for n in range(turns)]
+    def open(self, name: str, history: History = ()) -> None:
+        """Get a session under way."""
+        self._runner.run(self.begin(name, history))
+        self._runner.run(self.ask(message("warm-up")))
+        gc.collect()
+
+    def turn(self, seed: int, turns: int) -> float:
+        """The mean CPU seconds of that many turns."""
+        texts = [message(f"{seed} {n}") for n in range(turns)]
 
         async def timed() -> float:
-            await self.begin(name, history)
-            await self.ask(message("warm-up"))
-            gc.collect()
             start = time.process_time()
             for text in texts:
                 await self.ask(text)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
 from typing import TypeVar
 
 from msgspec import Struct
@@ -44,7 +45,7 @@ class Turn(Struct, eq=False):
     lead: Message
     call_ids: tuple[str, ...] = ()
     results: tuple[ToolMessage | None, ...] = ()
-    forms: dict[str, Message | None] = {}
+    forms: Mapping[str, Message | None] = MappingProxyType({})
     preface: Message | None = None
     account: object = None
     admitted: bool = True
@@ -107,7 +108,7 @@ class Turn(Struct, eq=False):
         return self.forms.get(message.id, message)
 
     def show(self, id: str, form: Message | None) -> None:
-        self.forms[id] = form
+        self.forms = {**self.forms, id: form}
         self._changed()
 
     @property
@@ -134,6 +135,12 @@ class Turn(Struct, eq=False):
 
     def _repair(self) -> list[Message]:
         lead = sendable(self.form(self.lead) or self.lead)
+        shown = self._with_results(lead) if self.call_ids else [lead]
+        if len(shown) == 1 and _is_empty(lead):
+            return []
+        return [self.preface, *shown] if self.preface else shown
+
+    def _with_results(self, lead: Message) -> list[Message]:
         calls, results = [], []
         for call, id, result in zip(calls_of(lead), self.call_ids, self.results, strict=True):
             form = (
@@ -146,9 +153,7 @@ class Turn(Struct, eq=False):
                 results.append(form.with_text(_NO_OUTPUT) if _is_empty(form) else form)
         if tuple(calls) != calls_of(lead):
             lead = replace(lead, tool_calls=tuple(calls))
-        if not calls and _is_empty(lead):
-            return []
-        return [self.preface, lead, *results] if self.preface else [lead, *results]
+        return [lead, *results]
 
 
 def sendable(message: M) -> M:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import functools
 import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import platformdirs
-from sqlalchemy import URL, Connection, Delete, create_engine, event, exc, make_url
+from sqlalchemy import URL, Connection, Delete, Engine, Insert, create_engine, event, exc, make_url
 
 from longthread import config
 from longthread.errors import ConfigError, StorageError, needs_extra
@@ -49,7 +50,7 @@ class Database:
         if self.path:
             timeout = float(str(url.query.get("timeout", _WAIT_SECONDS)))
             self.engine = create_engine(
-                url, hide_parameters=True, connect_args={"timeout": timeout}
+                url, hide_parameters=True, paramstyle="named", connect_args={"timeout": timeout}
             )
             event.listen(self.engine, "connect", lambda raw, _: raw.executescript(_PRAGMAS))
         else:
@@ -71,6 +72,23 @@ class Database:
             raise
         except (exc.SQLAlchemyError, OSError) as error:
             raise self._explained(getattr(error, "orig", None) or error) from None
+
+    def insert_all(self, statement: Insert, rows: Sequence[Mapping[str, object]]) -> bool:
+        """In one transaction; False if a constraint refuses them.
+
+        It goes straight to the driver, since SQLAlchemy's execution costs more than the write.
+        """
+        sql, constants = _compiled(statement, self.engine)
+        driver = self.engine.dialect.loaded_dbapi
+        try:
+            with contextlib.closing(self.engine.raw_connection()) as connection:  # which rolls back
+                connection.cursor().executemany(sql, [{**constants, **row} for row in rows])
+                connection.commit()
+        except driver.IntegrityError:
+            return False
+        except (driver.Error, exc.SQLAlchemyError, OSError) as error:
+            raise self._explained(error) from None
+        return True
 
     def erase(self, statement: Delete) -> int:
         """Delete rows, and what depends on them, leaving no copy in SQLite's files."""
@@ -108,6 +126,12 @@ class Database:
         code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
         advice = f" ({_ADVICE[code]})" if code in _ADVICE else ""
         return StorageError(f"{self.name}: {one_line(str(error), 300)}{advice}")
+
+
+@functools.lru_cache
+def _compiled(statement: Insert, engine: Engine) -> tuple[str, Mapping[str, object]]:
+    compiled = statement.compile(engine)
+    return str(compiled), compiled.params
 
 
 _opened: dict[URL, Database] = {}

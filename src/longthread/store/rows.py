@@ -11,7 +11,6 @@ from typing import Self, TypeVar
 
 from sqlalchemy import (
     Column,
-    Connection,
     Integer,
     Select,
     bindparam,
@@ -46,7 +45,10 @@ _PLACE = bindparam("place", type_=Integer)
 _FOLLOWS = exists().where(entries.c.session == sessions.c.number, entries.c.position == _PLACE - 1)
 _SESSION = select(sessions.c.number).where(sessions.c.id == bindparam("id"))
 _INSERT = insert(entries).values(
-    session=_SESSION.where((_PLACE == 0) | _FOLLOWS).scalar_subquery(), position=_PLACE
+    session=_SESSION.where((_PLACE == 0) | _FOLLOWS).scalar_subquery(),
+    position=_PLACE,
+    at=bindparam("at"),
+    data=bindparam("data"),
 )
 
 # When a session last changed. Derived, so that an append is one row and nothing else.
@@ -82,7 +84,8 @@ class SessionRows:
                     id = str(uuid.uuid4())
                 connection.execute(statement.values(id=id))
                 rows = cls(database, id)
-                rows._insert(connection, 0, whole.log)
+                if whole.log:
+                    connection.execute(_INSERT, rows._rows(0, whole.log))
                 return rows
         except exc.IntegrityError:
             with database.transaction() as connection:
@@ -92,15 +95,12 @@ class SessionRows:
 
     def write(self, position: int, new: Sequence[LogEntry], /) -> None:
         now = time.time()
-        try:
-            with self.database.transaction() as connection:
-                self._insert(connection, position, [(now, entry) for entry in new])
-        except exc.IntegrityError:
+        if not self.database.insert_all(_INSERT, self._rows(position, [(now, e) for e in new])):
             self._check_reaches(position)
             raise ThreadConflictError(
                 "another writer has added to this session, so this was not stored: "
                 "call session.refresh(), and then repeat it if it still applies"
-            ) from None
+            )
 
     def configure(self, options: ThreadOptions, name: str, /) -> None:
         change = update(sessions).filter_by(id=self.id)
@@ -142,12 +142,12 @@ class SessionRows:
     def _check_reaches(self, position: int) -> None:
         with self.database.transaction() as connection:
             if connection.scalar(_SESSION, {"id": self.id}) is None:
-                raise self._deleted() from None
+                raise self._deleted()
             if connection.scalar(self._from(position - 1, entries.c.at).limit(1)) is None:
                 raise StorageError(
                     f"{self.database.name} has lost this session's newest entries, as if it was "
                     "restored from a backup: load the session again, or promote_to a new one"
-                ) from None
+                )
 
     def _deleted(self) -> NotFoundError:
         return NotFoundError(f"the session {self.id} has been deleted")
@@ -160,15 +160,11 @@ class SessionRows:
         )
         return mine.order_by(entries.c.position)
 
-    def _insert(
-        self, connection: Connection, start: int, log: Sequence[tuple[float, LogEntry]]
-    ) -> None:
-        rows = [
+    def _rows(self, start: int, log: Sequence[tuple[float, LogEntry]]) -> list[dict[str, object]]:
+        return [
             {"id": self.id, "place": position, "at": at, "data": codec.encode_entry(entry)}
             for position, (at, entry) in enumerate(log, start)
         ]
-        if rows:
-            connection.execute(_INSERT, rows)
 
 
 def checked_name(name: object) -> str:

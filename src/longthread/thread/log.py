@@ -147,10 +147,11 @@ class Log:
     def _add(self, entries: Sequence[LogEntry]) -> None:
         self.entries += entries
         for entry in entries:
-            if isinstance(entry, _BESIDE_THE_BRANCHES):
+            if isinstance(entry, _CHANGES):
+                self.version += 1
+            elif isinstance(entry, _BESIDE_THE_BRANCHES):
                 self._follow(entry)
                 continue
-            self.version += isinstance(entry, _CHANGES)
             self.active.entries.append(entry)
             if self._history is not None:
                 self._history.apply(entry)
