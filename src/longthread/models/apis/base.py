@@ -7,6 +7,7 @@ import hashlib
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from operator import is_
 from typing import ClassVar
 
 from msgspec import Raw
@@ -30,6 +31,7 @@ class Api(ABC):
         self._dialect = hash((self.name, provider, model))
         self._call_id = re.compile(f"(?={self.call_id}$){provider.call_id}", re.ASCII)
         self._tools: tuple[Sequence[ToolSpec], Raw] = (), Raw(b"[]")
+        self._last: tuple[list[Message], list[bytes]] = [], []
         self._fixed = {"model": model, **self.fixed_fields()}
 
     def headers(self, key: str) -> dict[str, str]:
@@ -53,6 +55,17 @@ class Api(ABC):
     def encode_message(self, message: Message) -> bytes: ...
 
     def conversation(self, messages: Sequence[Message]) -> list[bytes]:
+        """An item for each message. A request that continues the last one takes over its items."""
+        known, items = self._last
+        news = messages[len(known) :]
+        if not (news and news[0].role == "assistant" and all(map(is_, known, messages))):
+            items, news = [], messages
+        items = items + self.encode_stretch(news)
+        self._last = list(messages), items
+        return items.copy()
+
+    def encode_stretch(self, messages: Sequence[Message]) -> list[bytes]:
+        """An item for each message, from the start or from a reply on."""
         dialect = self._dialect
         return [
             wire[1] if (wire := m.memo.get("wire")) and wire[0] == dialect else self._encode_once(m)

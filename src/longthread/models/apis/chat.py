@@ -57,8 +57,8 @@ class ChatApi(Api):
             data = self.provider.call_turn_fields | data
         return to_json(data)
 
-    def conversation(self, messages: Sequence[Message]) -> list[bytes]:
-        items = super().conversation(messages)
+    def encode_stretch(self, messages: Sequence[Message]) -> list[bytes]:
+        items = super().encode_stretch(messages)
         if self.provider.user_after_tool and not any(map(attrgetter("parts"), messages)):
             return items
         # A result holds only text, so its images follow the whole batch as the user's.

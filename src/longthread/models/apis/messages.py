@@ -73,15 +73,19 @@ class MessagesApi(Api):
             blocks[0] if message.role == "tool" else {"role": message.role, "content": blocks}
         )
 
-    def conversation(self, messages: Sequence[Message]) -> list[bytes]:
-        messages = messages[len(_system(messages)) :]
-        items = super().conversation(messages)
+    def encode_stretch(self, messages: Sequence[Message]) -> list[bytes]:
+        items = super().encode_stretch(messages)
         results = {index for index, message in enumerate(messages) if message.role == "tool"}
         for index in results:  # those of one reply share a message
             if index - 1 not in results:
                 items[index] = b'{"role":"user","content":[' + items[index]
             if index + 1 not in results:
                 items[index] += b"]}"
+        return items
+
+    def conversation(self, messages: Sequence[Message]) -> list[bytes]:
+        messages = messages[len(_system(messages)) :]
+        items = super().conversation(messages)
         # Only a marked prefix can be read back, so mark those that the next compaction keeps.
         start = enumerate(messages[:_DIGESTS_WITHIN])
         digests = [index for index, message in start if isinstance(message, CompressedMessage)]
