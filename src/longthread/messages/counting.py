@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import get_args
 
 from longthread.errors import ConfigError
-from longthread.messages.values import AIMessage, Json, Message, calls_of, to_json
+from longthread.messages.values import AIMessage, Json, Message, to_json
 from longthread.text import byte_size
 from longthread.tokens import DEFAULT_ENCODER, EncoderType, count_tokens
 
@@ -61,19 +61,21 @@ def upper_bound(message: Message) -> int:
 
 
 def _measure(message: Message, count: Callable[[str], int]) -> int:
-    tokens = MESSAGE_OVERHEAD + count(message.content) + _CALL_OVERHEAD * len(calls_of(message))
+    tokens = MESSAGE_OVERHEAD + count(message.content)
     if message.name:
         tokens += count(message.name)
-    if isinstance(message, AIMessage):
-        tokens += sum(map(count, _replayed(message)))
-    return tokens + sum(_media_tokens(part, count) for part in message.media)
+    if isinstance(message, AIMessage) and (message.tool_calls or message.signed):
+        tokens += _CALL_OVERHEAD * len(message.tool_calls) + sum(map(count, _replayed(message)))
+    for part in message.media:
+        tokens += _media_tokens(part, count)
+    return tokens
 
 
 def _replayed(reply: AIMessage) -> Iterator[str]:
     for call in reply.tool_calls:
         yield call.name
         yield call.arguments
-    if reply.reasoning and (reply.tool_calls or reply.signed):
+    if reply.reasoning:
         yield reply.reasoning
 
 
