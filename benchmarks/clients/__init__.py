@@ -15,8 +15,12 @@ CLIENTS = {
     "Longthread": "longthread:Client",
     "agno, list": "agno:ListClient",
     "agno, session": "agno:SessionClient",
+    "LangChain": "langchain:Client",
+    "Pydantic AI": "pydantic_ai:Client",
+    "Agents SDK": "openai_agents:Client",
     "Bare": "bare:Client",
 }
+NO_BLOCKING_STREAM = ("Agents SDK",)
 
 
 class Conversation(Protocol):

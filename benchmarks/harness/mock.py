@@ -6,8 +6,9 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 
-from benchmarks.harness import chat_api, messages_api, responses_api
+from benchmarks.harness import chat_api, messages_api, responses_api, tls
 from benchmarks.harness.process import Remote, isolated
 from benchmarks.harness.script import Heard, Script
 
@@ -40,19 +41,21 @@ class Mock:
 
 
 @contextmanager
-def mock_provider() -> Iterator[Mock]:
-    with isolated(_Server) as server:
+def mock_provider(bundle: Path | None = None) -> Iterator[Mock]:
+    """With `bundle` it speaks HTTPS, and writes there the certificates for clients to trust."""
+    with isolated(_Server, bundle) as server:
         yield Mock(server)
 
 
 class _Server:
-    def __init__(self) -> None:
+    def __init__(self, bundle: Path | None) -> None:
         self.load(Script(()))
+        self._tls = tls.server_context(bundle) if bundle else None
         self._socket = socket.create_server(("127.0.0.1", 0))
         threading.Thread(target=asyncio.run, args=(self._serve(),), daemon=True).start()
 
     def url(self) -> str:
-        return f"http://127.0.0.1:{self._socket.getsockname()[1]}/v1"
+        return f"{'https' if self._tls else 'http'}://127.0.0.1:{self._socket.getsockname()[1]}/v1"
 
     def load(self, script: Script) -> None:
         self._script = script
@@ -62,7 +65,9 @@ class _Server:
         return self._heard
 
     async def _serve(self) -> None:
-        server = await asyncio.start_server(self._talk, sock=self._socket, backlog=1024)
+        server = await asyncio.start_server(
+            self._talk, sock=self._socket, backlog=1024, ssl=self._tls
+        )
         await server.serve_forever()
 
     async def _talk(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 from importlib import metadata
 from pathlib import Path
 
-_PACKAGES = ("longthread", "agno", "openai", "httpx2", "msgspec")
+_PEERS = ("agno", "langchain", "pydantic-ai-slim", "openai-agents")
+_PACKAGES = ("longthread", *_PEERS, "openai", "httpx2", "msgspec")
 
 
 def machine() -> str:

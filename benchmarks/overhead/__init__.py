@@ -1,1 +1,1 @@
-"""Client CPU beside agno and a bare loop, for the same requests."""
+"""Client CPU beside other agent libraries and a bare loop, for the same requests."""

@@ -1,7 +1,7 @@
 """The rows of the tables."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from benchmarks.harness.script import Script
@@ -16,13 +16,14 @@ _MS, _US = 1e3, 1e6
 
 @dataclass(frozen=True)
 class Case:
-    """`target` is the least that agno's CPU over Longthread's should be, for async calls."""
+    """`target` is the least that the best peer's CPU over Longthread's should be."""
 
     label: str
     measure: Callable[[Driver], float]
     script: Script = PLAIN
     target: float | None = None
     scale: float = _MS
+    streams: bool = False
 
 
 def _turn(messages: int, conversations: int, target: float) -> Case:
@@ -32,7 +33,7 @@ def _turn(messages: int, conversations: int, target: float) -> Case:
 
 def _chunk(label: str, chunks: int, gap: float, target: float | None = None) -> Case:
     script = Script(pieces("streamed", chunks), gap=gap)
-    return Case(label, partial(measures.chunk, chunks=chunks), script, target, _US)
+    return Case(label, partial(measures.chunk, chunks=chunks), script, target, _US, streams=True)
 
 
 _LOOP = Case(
@@ -52,4 +53,8 @@ _ALL = (
     _chunk("Chunk, 1 ms apart, µs", 300, gap=0.001),
 )
 
-CASES = {Mode.ASYNC: _ALL, Mode.MIXED: (_LOOP,), Mode.BLOCKING: _ALL}
+CASES = {
+    Mode.ASYNC: _ALL,
+    Mode.MIXED: (replace(_LOOP, target=None),),
+    Mode.BLOCKING: tuple(replace(case, target=2 if case.streams else None) for case in _ALL),
+}

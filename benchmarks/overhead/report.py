@@ -1,30 +1,29 @@
 """The tables of the overhead benchmark."""
 
-from benchmarks.clients import CLIENTS
 from benchmarks.harness.mock import mock_provider
 from benchmarks.harness.report import table, verdict
-from benchmarks.overhead.compare import Medians, fresh_processes, warm_processes
+from benchmarks.overhead.compare import Medians, crowds, starts, warm_processes
 from benchmarks.overhead.driver import Mode
 
-_COLUMNS = (*CLIENTS, "Best agno / Longthread", "Target")
+_PEERS = ("agno", "LangChain", "Pydantic AI", "Agents SDK")
+_LIBRARIES = ("Longthread", *_PEERS, "Bare")
+_COLUMNS = (*_LIBRARIES, "Best peer / Longthread", "Target")
 
 
 def run(rounds: int) -> str:
-    tables = []
     with mock_provider() as mock:
-        for mode in Mode:
-            rows = [
-                _row(case.label, medians, case.target if mode is Mode.ASYNC else None)
-                for case, medians in warm_processes(mock, mode, rounds)
-            ]
-            tables.append(table((mode.value, *_COLUMNS), rows))
-        rows = [_row(label, medians) for label, medians in fresh_processes(mock, rounds)]
-        tables.append(table(("In a fresh process", *_COLUMNS), rows))
-    return "\n\n".join(tables)
+        parts = {mode.value: list(warm_processes(mock, mode, rounds)) for mode in Mode}
+        parts["In a fresh process"] = [*crowds(mock, rounds), *starts(mock, rounds)]
+    return "\n\n".join(
+        table((title, *_COLUMNS), (_cells(*row) for row in rows)) for title, rows in parts.items()
+    )
 
 
-def _row(label: str, medians: Medians, target: float | None = None) -> list[str | float]:
-    peer = min(value for name, value in medians.items() if name.startswith("agno"))
-    ratio = peer / medians["Longthread"]
+def _cells(label: str, medians: Medians, target: float | None) -> list[str | float]:
+    best: Medians = {}  # a library that runs in several ways is shown at its best
+    for name, value in medians.items():
+        library = name.partition(",")[0]
+        best[library] = min(value, best.get(library, value))
+    ratio = min(best[peer] for peer in _PEERS if peer in best) / best["Longthread"]
     judged = verdict(target, met=ratio >= target) if target else ""
-    return [label, *medians.values(), f"{ratio:.2f}x", judged]
+    return [label, *(best.get(name, "n/a") for name in _LIBRARIES), f"{ratio:.2f}x", judged]
