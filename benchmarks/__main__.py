@@ -7,7 +7,17 @@ import os
 from benchmarks.harness.report import machine
 
 # Each is a package whose `report.run(rounds)` returns Markdown.
-BENCHMARKS = ("overhead", "long_run", "apis", "storage", "crash", "graphs", "growth", "recall")
+BENCHMARKS = (
+    "overhead",
+    "long_run",
+    "apis",
+    "storage",
+    "crash",
+    "graphs",
+    "growth",
+    "recall",
+    "server",
+)
 
 
 def main() -> None:

@@ -115,4 +115,4 @@ class Index:
 
     def _unindexed(self, connection: Connection, which: ColumnElement[bool]) -> dict[int, bytes]:
         found = select(memories.c.id, memories.c.text).where(*self._needing(which))
-        return {id: text for id, text in connection.execute(found)}
+        return dict(connection.execute(found).all())

@@ -9,7 +9,7 @@ import numpy as np
 from longthread.memory.search.timeline import Timeline
 from longthread.memory.search.vectors import Floats, Ints
 
-_SATURATION, _LENGTH_PENALTY = 1.2, 0.5  # BM25's k1 and b
+_SATURATION, _LENGTH_PENALTY = 1.2, 0.3  # BM25's k1 and b
 
 
 class WordMatch:
@@ -24,7 +24,9 @@ class WordMatch:
         self.passage, self.word = np.divmod(entries, width)
         self.place = timeline.place[self.passage]
         self.frequency = np.bincount(self.word, minlength=len(self.words))
-        self.rarity = np.log((len(timeline) + 1) / (self.frequency + 0.5))
+        in_memories = np.unique(self.place * width + self.word) % width
+        spread = np.bincount(in_memories, minlength=len(self.words))
+        self.rarity = np.log((len(timeline.at) + 1) / (spread + 0.5))
         sizes = timeline.passages["size"]
         norm = 1 - _LENGTH_PENALTY + _LENGTH_PENALTY * sizes[self.passage] / max(sizes.mean(), 1)
         saturated = counts * (_SATURATION + 1) / (counts + _SATURATION * norm)
@@ -38,9 +40,10 @@ class WordMatch:
         """Each passage's score for some of the words."""
         return self.total(self.score * np.isin(self.words, words)[self.word])
 
-    def coverage(self) -> Floats:
+    def coverage(self, words: list[int] | None = None) -> Floats:
         """The share of the words that each passage has, where rarer ones count for more."""
-        return self.total(self.rarity[self.word] / self.rarity.sum())
+        rarity = self.rarity if words is None else self.rarity * np.isin(self.words, words)
+        return self.total(rarity[self.word] / rarity.sum())
 
     def phrases(self, sequence: list[int]) -> Floats:
         """How many of the sequence's pairs of adjacent words each passage has."""
@@ -66,7 +69,9 @@ class MeaningMatch(NamedTuple):
         passages = np.searchsorted(known, ids).clip(max=len(known) - 1)
         loaded = known[passages] == ids  # the database may be ahead of the timeline
         every[passages[loaded]] = cosines[loaded]
-        return cls(every, trust * (every - cosines.mean()) / (4 * cosines.std() + 1e-6))
+        # How far the best of that many would be from their mean by chance alone.
+        chance = cosines.std() * np.sqrt(2 * np.log(len(cosines))) + 1e-6
+        return cls(every, trust * (every - cosines.mean()) / chance)
 
 
 def scaled(scores: Floats) -> Floats:

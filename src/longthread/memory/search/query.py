@@ -12,6 +12,11 @@ _LONGEST = 2_000  # characters
 _ROLES = {"", "user", "assistant", "human", "ai", "system", "tool"}
 _SENTENCE_END = re.compile(r"(?<=[?!？。！])|\. |\n")
 _MOST_CLAUSES = 8
+# These are about the asking, and seldom about what is sought.
+_ASKING = frozenset(
+    words("ask chat conversation describe discuss kind list mention please recall remember remind")
+    + words("say summarize summary tell type many")
+)
 
 
 class Query:
@@ -38,11 +43,17 @@ class Query:
                     text = name.sub(_first_person, text)
         self.speakers = sorted(places, key=places.__getitem__)
         self.text = text if words(text) else given
-        self.sequence = words(self.text)
+        self.sequence = _sought(self.text) or words(self.text)
         sentences = _SENTENCE_END.split(self.text)
         questions = [sentence for sentence in sentences if sentence.endswith(("?", "？"))]
-        clauses = [*filter(None, map(words, questions))] or [*filter(None, map(words, sentences))]
+        clauses = [*filter(None, map(_sought, questions))] or [
+            *filter(None, map(_sought, sentences))
+        ]
         self.clauses = clauses[-_MOST_CLAUSES:]
+
+
+def _sought(text: str) -> list[int]:
+    return [word for word in words(text) if word not in _ASKING]
 
 
 def _first_person(name: re.Match[str]) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from longthread.memory.search.signals import Candidates
 from longthread.memory.search.vectors import Floats
@@ -22,15 +23,19 @@ UNRELATED = [
     "你好，今天过得怎么样？",
     "你能再多说一点吗？",
 ]
-ENOUGH, ENOUGH_BY_WORDS = 0.3, 0.3
-_WORDS = 0.5
+_CLOSE, _WORDS_BONUS = 0.24, 0.15
+_MOST_WORDS, _SOME_WORDS, _RARE_WORDS = 0.35, 0.1, 1.8
 
 
-def relevance(candidates: Candidates, unrelated: Floats | None) -> Floats:
-    """1 or more for those that are relevant. `unrelated` has the query's cosines to `UNRELATED`."""
-    coverage = candidates.match.coverage()[candidates.passages]
-    if candidates.meaning is None or unrelated is None:
-        return coverage / ENOUGH_BY_WORDS
-    chance = float(np.sort(unrelated)[-2:].mean())
-    closeness = (candidates.meaning.cosine[candidates.passages] - chance) / max(1 - chance, 1e-6)
-    return (closeness.clip(0) + _WORDS * coverage) / ENOUGH
+def is_relevant(candidates: Candidates, unrelated: Floats | None) -> NDArray[np.bool_]:
+    """`unrelated` has the query's cosines to `UNRELATED`. Without it, words alone decide."""
+    match, passages = candidates.match, candidates.passages
+    shares = [match.coverage(clause) for clause in candidates.query.clauses]
+    share: Floats = np.max(shares or [match.coverage()], axis=0)[passages]
+    if candidates.meaning and unrelated is not None:
+        chance = float(np.sort(unrelated)[-2:].mean())
+        closeness = (candidates.meaning.cosine[passages] - chance) / max(1 - chance, 1e-6)
+        return closeness + _WORDS_BONUS * share >= _CLOSE
+    rarest = np.log(2 * len(candidates.timeline.at) + 2)  # a word that no memory has
+    rare_words = match.total(match.rarity[match.word] / rarest)[passages]
+    return (share >= _MOST_WORDS) | ((share >= _SOME_WORDS) & (rare_words >= _RARE_WORDS))

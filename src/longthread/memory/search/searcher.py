@@ -15,7 +15,7 @@ from longthread.memory.records import KINDS, Kind, Record, Records, checked_coun
 from longthread.memory.search.index import Index
 from longthread.memory.search.matching import MeaningMatch
 from longthread.memory.search.query import Query
-from longthread.memory.search.relevance import UNRELATED, relevance
+from longthread.memory.search.relevance import UNRELATED, is_relevant
 from longthread.memory.search.signals import Candidates
 from longthread.memory.search.vectors import Floats
 from longthread.memory.search.weights import score
@@ -27,7 +27,7 @@ from longthread.text import byte_size, is_blank
 Embeddings: TypeAlias = Vector | str | bool
 
 _NEAREST = 1_000  # passages
-_TRUST_ABROAD = 0.4  # in the default model, which is for English, when a query is in another script
+_DOUBT = 0.2  # what a vector counts for if the model cannot read the query
 _shared_index = functools.lru_cache(maxsize=16)(Index)
 
 
@@ -78,8 +78,7 @@ class Searcher:
             ids, cosines = vectors.nearest(vector, kinds, max(count, _NEAREST))
             if not len(ids):
                 return None
-            abroad = self._model == DEFAULT_MODEL and byte_size(query.text) > 1.5 * len(query.text)
-            meaning = MeaningMatch.of(timeline, ids, cosines, _TRUST_ABROAD if abroad else 1)
+            meaning = MeaningMatch.of(timeline, ids, cosines, 1 if self._reads(text) else _DOUBT)
         candidates = Candidates(timeline, query, meaning, kinds, count)
         return (candidates, vector) if len(candidates.places) else None
 
@@ -90,8 +89,10 @@ class Searcher:
         scores = score(candidates.signals())
         order = np.lexsort([-candidates.timeline.at[candidates.places], -scores])
         if relevant:
-            unrelated = None if vector is None else self._unrelated @ vector
-            order = order[relevance(candidates, unrelated)[order] >= 1]
+            unrelated = (
+                None if vector is None or not self._reads(query) else self._unrelated @ vector
+            )
+            order = order[is_relevant(candidates, unrelated)[order]]
         chosen, passages = order[:k], candidates.timeline.passages
         ids, starts, stops = (
             passages[name][candidates.passages[chosen]].tolist()
@@ -105,6 +106,10 @@ class Searcher:
             )
             if (record := records.get(id))  # unless it has just been erased
         ]
+
+    def _reads(self, text: str) -> bool:
+        """The default model is for English, and finds all texts in another script alike."""
+        return self._model != DEFAULT_MODEL or byte_size(text) <= 1.5 * len(text)
 
     @functools.cached_property
     def _unrelated(self) -> Floats:

@@ -17,6 +17,7 @@ from longthread.memory.search.words import words
 
 _SHORTLIST = 150
 _SEEDS = 3
+_DECISIVE = 5  # no number of hints should outweigh the one memory that has every word
 _LONG = 6  # passages; a text is not marked down for any length beyond
 # What a word counts for when it is only in a neighbour. An answer follows its question.
 _NEIGHBOURS = {-2: 0.6, -1: 0.8, 0: 1.0, 1: 0.6, 2: 0.4}
@@ -57,51 +58,57 @@ class Candidates:
     def signals(self) -> dict[str, Floats]:
         """By the names in `weights.py`, which says what each is."""
         timeline, places = self.timeline, self.places
-        traits = timeline.traits[self.passages].T.astype(float)
-        own = dict(zip(TRAITS, traits, strict=True))
+        own = dict(zip(TRAITS, timeline.traits[self.passages].T.astype(float), strict=True))
         asks, dated = own.pop("asks"), own.pop("dated")
-        assistant = timeline.speakers.get("assistant", -1)
+        long = np.log(timeline.length[places].clip(max=_LONG))
         signals = own | {
-            "long": np.log(timeline.length[places].clip(max=_LONG)),
+            "long": long,
+            "wordy": np.log1p(timeline.passages["size"][self.passages]),
+            "news": np.log1p(self._highest(timeline.passages["new_words"])),
             "early": 1 / (1 + places - timeline.openings[self._sittings]),
-            "assistant": 1.0 * (timeline.speaker[places] == assistant),
+            "assistant": 1.0 * (timeline.speaker[places] == timeline.speakers.get("assistant", -1)),
             "speaker": self._named[places],
             "period": self._period[places],
             "dated_in_period": self._period[places] * dated,
             "tells_when": dated * bool(dates.ASKS_WHEN.search(self.query.text)),
-            **self._by_words(asks),
+            **self._by_words(asks, long),
         }
         if self.meaning:
             meaning = self._highest(self.meaning.score)
             near = meaning.clip(0)
             signals |= {
                 "meaning": meaning,
+                "meaning_in_long": near * long,
+                "meaning_and_words": near.clip(max=1) * signals["words"],
+                "meaning_of_opening": self.meaning.score[timeline.first[places]],
                 "meaning_asked": self._beside(near * asks, -1),
-                "meaning_before": self._beside(near, -2),
-                "meaning_after": self._beside(near, 1),
                 "meaning_nearby": np.max([self._beside(near, step) for step in _NEIGHBOURS], 0),
                 "meaning_in_sitting": self._in_sitting(near),
             }
         return signals
 
-    def _by_words(self, asks: Floats) -> dict[str, Floats]:
-        match, query = self.match, self.query
+    def _by_words(self, asks: Floats, long: Floats) -> dict[str, Floats]:
+        match, query, own = self.match, self.query, self._highest(self._words)
         table = np.zeros((len(match.words), len(self.places)))  # each word's score in each
         listed = np.isin(match.place, self.places)
         cells = match.word[listed], np.searchsorted(self.places, match.place[listed])
         np.maximum.at(table, cells, match.score[listed])
         nearby = np.max([share * self._beside(table, s) for s, share in _NEIGHBOURS.items()], 0)
         in_sitting = self._in_sitting(table) > 0
+        opens = np.diff(self._sittings, prepend=-1) > 0
+        rarity = np.log((opens.sum() + 1) / (in_sitting[:, opens].sum(1) + 0.5))
         clauses = [scaled(self._highest(match.only(clause))) for clause in query.clauses]
+        lead = (own - np.sort(np.append(own, 0))[-2]).clip(0)
         return {
-            "words": self._highest(self._words),
-            "all_words": self._highest(match.coverage()) ** 4,
-            "opening_words": self._words[self.timeline.first[self.places]],
-            "clause": np.max(clauses or [np.zeros(len(self.places))], 0),
+            "words": own,
+            "words_in_long": own * long,
+            "lead": _DECISIVE * lead * self._highest(match.coverage()),
+            "clause": np.max(clauses or [own], 0),
             "phrases": np.log1p(self._highest(match.phrases(query.sequence))),
             "words_nearby": scaled(nearby.sum(0)),
+            "words_before": self._beside(own, -2),
             "words_asked": scaled((self._beside(table * asks, -1) - table).clip(0).sum(0)),
-            "words_in_sitting": scaled((in_sitting * match.rarity[:, None]).sum(0)),
+            "words_in_sitting": scaled((in_sitting * rarity[:, None]).sum(0)),
             "related": self._related(),
         }
 

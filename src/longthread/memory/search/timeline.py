@@ -15,7 +15,8 @@ from longthread.memory.search.vectors import Ints
 TERM, TRAIT = np.dtype("<u4"), np.dtype("<f2")
 
 _PAUSE_SECONDS = 1800
-_NUMBERS = "id", "memory", "start", "stop", "at", "kind", "speaker", "conversation", "size"
+_STORED = "id", "memory", "start", "stop", "at"
+_NUMBERS = *_STORED, "kind", "speaker", "conversation", "size", "new_words"
 _SIEVE = 2**16
 
 
@@ -39,14 +40,14 @@ class Timeline:
         self.traits = np.empty((0, len(TRAITS)), TRAIT)
         self.speakers: dict[str, int] = {}
         self._conversations: dict[tuple[str | None, str | None], int] = {}
-        self._terms = np.empty(0, TERM)
+        self._terms = self._vocabulary = np.empty(0, TERM)
 
     def __len__(self) -> int:
         return len(self.passages["id"])
 
     def load(self, rows: Sequence[Row[*tuple[Any, ...]]]) -> None:
         """Add passages, changing nothing that a copy reads. Call `arrange` after the last."""
-        new = dict(zip(rows[0]._fields, zip(*rows, strict=True), strict=True))
+        new: dict[str, Any] = dict(zip(rows[0]._fields, zip(*rows, strict=True), strict=True))
         speakers, conversations = dict(self.speakers), self._conversations
         held_in = zip(new["conversation"], new["session"], strict=True)
         new |= {
@@ -55,9 +56,14 @@ class Timeline:
             "conversation": [conversations.setdefault(key, len(conversations)) for key in held_in],
             "size": [len(terms) // TERM.itemsize for terms in new["terms"]],
         }
-        self.speakers = speakers
+        terms = np.frombuffer(b"".join(new["terms"]), TERM)
+        distinct, offsets = np.unique(terms, return_index=True)
+        unseen = ~np.isin(distinct, self._vocabulary, assume_unique=True)
+        first_uses = np.searchsorted(np.cumsum(new["size"]), offsets[unseen], side="right")
+        new["new_words"] = np.bincount(first_uses, minlength=len(rows))
+        self._vocabulary = np.append(self._vocabulary, distinct[unseen])
+        self._terms, self.speakers = np.append(self._terms, terms), speakers
         self.passages = {name: np.append(old, new[name]) for name, old in self.passages.items()}
-        self._terms = np.append(self._terms, np.frombuffer(b"".join(new["terms"]), TERM))
         traits = np.frombuffer(b"".join(new["traits"]), TRAIT).reshape(len(rows), -1)
         self.traits = np.concatenate([self.traits, traits])
 

@@ -9,35 +9,40 @@ from longthread.memory.search.vectors import Floats
 # With vectors, and by words only.
 WEIGHTS = {
     # The query's words
-    "words": (-0.25, -0.02),  # BM25; the signals below overlap it, so it corrects them
-    "all_words": (1.45, 0.84),  # nearly all of them are in one passage
-    "opening_words": (-0.75, -0.15),  # BM25 of the first passage
-    "clause": (2.66, 3.03),  # BM25 for the one question in the query that it suits best
-    "phrases": (0.38, 0.3),  # they are next to each other, as in the query
-    "words_nearby": (1.85, 2.2),  # they are in this turn or its neighbours
-    "words_asked": (0.92, 1.68),  # those that it lacks are in the question that it answers
-    "words_in_sitting": (1.23, 1.3),
-    "related": (0.8, 1.0),  # it shares other rare words with the best matches
+    "clause": (3.06, 3.4),  # BM25 for the one question in the query that it suits best
+    "words": (-0.75, -0.6),  # BM25 for all of it, which the others in this group count again
+    "words_in_long": (1.19, 0.47),
+    "lead": (0.89, 0.55),  # how far it is ahead of every other memory
+    "phrases": (0.62, 0.53),  # they are next to each other, as in the query
+    "words_nearby": (0.94, 1.58),  # they are in this turn or its neighbours
+    "words_before": (0.52, 1.06),  # in the turn before last, usually the same speaker's
+    "words_asked": (0.97, 1.62),  # those that it lacks are in the question that it answers
+    "words_in_sitting": (1.04, 1.34),
+    "related": (0.86, 1.11),  # it shares other rare words with the best matches
     # The query's vector
-    "meaning": (1.42, 0.0),
-    "meaning_asked": (0.44, 0.0),  # of the question that it answers
-    "meaning_before": (0.63, 0.0),  # of the turn before last, usually the same speaker's
-    "meaning_after": (0.27, 0.0),  # of the reply to it
-    "meaning_nearby": (0.76, 0.0),
-    "meaning_in_sitting": (0.7, 0.0),
+    "meaning": (1.23, 0.0),
+    "meaning_and_words": (-1.77, 0.0),  # the two are partly the same evidence
+    "meaning_in_long": (-0.87, 0.0),
+    "meaning_of_opening": (0.67, 0.0),  # of its first passage
+    "meaning_asked": (0.38, 0.0),  # of the question that it answers
+    "meaning_nearby": (1.41, 0.0),
+    "meaning_in_sitting": (0.56, 0.0),
     # Who and when
-    "speaker": (2.38, 2.31),  # the query names them
-    "period": (3.37, 3.18),  # it was said in or near the period that the query names
-    "dated_in_period": (1.41, 1.46),  # and it mentions a time
-    "tells_when": (1.59, 1.68),  # the query asks when, and it mentions a time
+    "speaker": (2.42, 2.32),  # the query names them
+    "period": (3.91, 3.58),  # it was said in or near the period that the query names
+    "dated_in_period": (1.4, 1.5),  # and it mentions a time
+    "tells_when": (1.73, 1.87),  # the query asks when, and it mentions a time
     # Whatever is asked
-    "personal": (0.62, 0.72),  # more "I" than "you"
-    "numbers": (0.47, 0.5),
-    "names": (0.32, 0.34),
-    "early": (0.67, 0.46),  # news comes at the start of a sitting
-    "ends_asking": (-0.37, -0.34),
-    "long": (-1.07, -1.07),  # with more passages, one is likelier to match by chance
-    "assistant": (-0.89, -0.67),
+    "personal": (0.58, 0.66),  # more "I" than "you"
+    "standing": (0.61, 0.81),  # it states a rule or a preference
+    "numbers": (0.47, 0.53),
+    "names": (0.37, 0.36),
+    "news": (0.3, 0.34),  # it has words that were never used before
+    "early": (0.6, 0.62),  # in its sitting
+    "ends_asking": (-0.39, -0.3),
+    "wordy": (-0.45, -0.52),
+    "long": (-1.03, -1.33),  # with more passages, one is likelier to match by chance
+    "assistant": (-1.34, -1.23),
 }
 
 

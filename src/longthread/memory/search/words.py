@@ -17,7 +17,7 @@ _COMMON = """
     him his how i if in into is it its just ll m me might more most much my of on or other our out
     over re s she should so some such t than that the their them then there these they this those
     to too up us ve very was we were what when where which while who whom whose why will with would
-    you your
+    you your hello hey hi ok okay thank thanks yeah yes 你好 您好 谢谢 好的
     的 了 是 我 你 他 她 它 们 吗 呢 啊 吧 呀 在 有 和 也 都 就 这 那 个 什 么 哪 谁 啥
 """
 # Forms that no stemmer can trace to their first.
