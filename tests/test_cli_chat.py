@@ -16,7 +16,8 @@ from rich.console import Console
 from servers import Raw, Reply, delta, error, sse
 
 from longthread.cli import markdown
-from longthread.cli.defaults import DEFAULT_MODELS, LOCAL_MODEL, open_agent, open_thread
+from longthread.cli.defaults import LOCAL_MODEL, open_agent, open_thread
+from longthread.models.defaults import DEFAULT_MODELS
 from longthread.models.providers import PROVIDERS
 from longthread.tokens import list_price
 

@@ -3,6 +3,7 @@
 from .agent import Agent
 from .agent.langchain import LangChainAdapter, LangChainMiddleware
 from .agent.parser import Parser
+from .config.schema import Config, init_config
 from .context.compress import Category, CompressedResult, Removal, acompress, compress
 from .context.digest import DigestStrategy
 from .context.hiding import (
@@ -50,7 +51,10 @@ from .graph.events import BaseCallback, GraphEvent, StdoutCallback
 from .graph.nodes import ConditionalBranch, Graph, Node, Parallel, Recursive, loop
 from .graph.runner import Runner
 from .graph.signals import NodeOutput, end_loop, passthrough, respond
+from .memory.end_detector import EndDetector
 from .memory.memory import Memory
+from .memory.pipeline import Pipeline, build_pipeline
+from .memory.splitter import TimeSplitter
 from .messages import (
     AIMessage,
     AIMessageChunk,
@@ -78,6 +82,7 @@ from .models.embeddings import Vector
 from .models.providers import Provider
 from .models.scripted import ScriptedModel
 from .store import ChatProject, ChatSession
+from .text import printable
 from .thread import Thread
 from .thread.hidden import (
     get_original_content,
@@ -104,6 +109,7 @@ __all__ = [
     "CompressedResult",
     "CompressionStrategy",
     "ConditionalBranch",
+    "Config",
     "ConfigError",
     "ContextManager",
     "ContextOverflowError",
@@ -111,6 +117,7 @@ __all__ = [
     "DeduplicationStrategy",
     "DigestStrategy",
     "EncoderType",
+    "EndDetector",
     "Graph",
     "GraphEvent",
     "HideMode",
@@ -143,6 +150,7 @@ __all__ = [
     "Parallel",
     "ParseError",
     "Parser",
+    "Pipeline",
     "Provider",
     "QuotaError",
     "RateLimitError",
@@ -162,6 +170,7 @@ __all__ = [
     "ThinkingEvent",
     "Thread",
     "ThreadConflictError",
+    "TimeSplitter",
     "TokenCalculator",
     "Tokenizer",
     "Tool",
@@ -175,6 +184,7 @@ __all__ = [
     "Usage",
     "Vector",
     "acompress",
+    "build_pipeline",
     "chainable",
     "combine_tools",
     "compress",
@@ -182,10 +192,12 @@ __all__ = [
     "extract_assistant_text",
     "extract_thinking",
     "get_original_content",
+    "init_config",
     "is_hidden_for_model",
     "loop",
     "message_matches_rule",
     "passthrough",
+    "printable",
     "resolve_full_tool_name",
     "respond",
     "restore_hidden_tool_messages",

@@ -145,7 +145,7 @@ class Records:
         turns = defaultdict(list)
         with self.database.transaction() as connection:
             rows = connection.execute(chosen).all()
-            if any(row.kind != "turn" for row in rows):
+            if rows:
                 links = sources.c.memory.in_(chosen.with_only_columns(memories.c.id))
                 for memory, turn in connection.execute(select(sources).where(links)):
                     turns[memory].append(turn)
@@ -232,8 +232,6 @@ def _row(draft: Draft) -> dict[str, object]:
         raise MessageError(f"at must be a datetime, not {type(draft.at).__name__}")
     if isinstance(draft.tags, str) or not all(isinstance(tag, str) for tag in draft.tags):
         raise MessageError("tags must be a list of strings")
-    if draft.kind == "turn" and draft.sources:
-        raise MessageError("only an episode or a fact has sources")
     return {
         "kind": draft.kind,
         "text": _encoded(draft.text),
