@@ -9,7 +9,9 @@ from typing import Any
 CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af"
 _WORD = re.compile(rf"[^\W_{CJK}]+")
 _CJK_RUN = re.compile(rf"[{CJK}]+")
+_WORD_BYTES = bytes(n if bytes([n]).isalnum() else ord(" ") for n in range(256)).lower()
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def well_formed(text: str) -> str:
@@ -45,6 +47,11 @@ def without_colour(text: str) -> str:
     return _COLOUR.sub("", text) if "\x1b" in text else text
 
 
+def printable(text: str) -> str:
+    """The text with no control characters but newline and tab, so it cannot drive a terminal."""
+    return _CONTROL.sub("", without_colour(well_formed(text)))
+
+
 def one_line(text: str, width: int) -> str:
     """The start of a text on one line of at most `width` characters, cut between words."""
     line = " ".join(text[: width * 8].split())
@@ -54,12 +61,18 @@ def one_line(text: str, width: int) -> str:
     return line[: space if space > 0 else width - 1] + "…"
 
 
+def ascii_words(text: str) -> str:
+    """The text in lower case, with a space for all but ASCII letters and digits."""
+    return text.encode("ascii", "replace").translate(_WORD_BYTES).decode()
+
+
 def terms(text: str) -> list[str]:
     """Lower-case words, then pairs of characters for the scripts that have no spaces."""
+    if text.isascii():
+        return ascii_words(text).split()
     found = _WORD.findall(text.lower())
-    if not text.isascii():
-        for run in _CJK_RUN.findall(text):
-            found += [run[i : i + 2] for i in range(max(1, len(run) - 1))]
+    for run in _CJK_RUN.findall(text):
+        found += [run[i : i + 2] for i in range(max(1, len(run) - 1))]
     return found
 
 

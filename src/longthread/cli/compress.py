@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from longthread.cli import files
-from longthread.cli.printable import printable
 from longthread.errors import ConfigError, LongthreadError
+from longthread.text import printable
 
 if TYPE_CHECKING:
     from longthread.context.compress import CompressedResult, Removal

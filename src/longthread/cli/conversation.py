@@ -13,11 +13,10 @@ from typing import TYPE_CHECKING
 from longthread.agent import Agent
 from longthread.cli.gauge import gauge
 from longthread.cli.keyboard import ask, typed_messages
-from longthread.cli.printable import printable
 from longthread.cli.screen import Screen
 from longthread.errors import ContextWarning, LongthreadError, NotFoundError
 from longthread.messages import HumanMessage, ToolCall, ToolResultEvent
-from longthread.text import one_line
+from longthread.text import one_line, printable
 from longthread.thread import Thread
 
 if TYPE_CHECKING:

@@ -12,9 +12,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from longthread.cli.printable import printable
 from longthread.errors import ConfigError, LongthreadError, MessageError
-from longthread.text import well_formed
+from longthread.text import printable, well_formed
 
 if TYPE_CHECKING:
     from longthread.messages.formats import Format

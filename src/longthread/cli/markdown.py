@@ -17,7 +17,7 @@ from rich.syntax import Syntax
 from rich.table import Table
 from rich.text import Text
 
-from longthread.cli.printable import printable
+from longthread.text import printable
 
 # HTML stays text, or rich would drop the `<T>` of `Vec<T>`. So do the definitions of links,
 # which come too late for what is already printed.

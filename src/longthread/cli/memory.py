@@ -10,9 +10,8 @@ import typer
 
 from longthread.cli.files import errors_as_one_line, say
 from longthread.cli.options import ConfigFile, Folder, User, configure
-from longthread.cli.printable import printable
 from longthread.errors import ConfigError
-from longthread.text import one_line
+from longthread.text import one_line, printable
 
 if TYPE_CHECKING:
     from longthread.memory.memory import Memory

@@ -16,9 +16,8 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from longthread.cli.markdown import MarkdownStream
-from longthread.cli.printable import printable
 from longthread.messages import StreamEvent, ToolCallEvent, ToolResultEvent
-from longthread.text import one_line
+from longthread.text import one_line, printable
 
 _FRAME_SECONDS = 1 / 15
 _TOOL_LINE = 160

@@ -173,6 +173,6 @@ def _text(message: Message) -> str:
 
 
 def _print(text: str) -> None:
-    from longthread.cli.printable import printable
+    from longthread.text import printable
 
     print(printable(text))
