@@ -14,7 +14,7 @@ from msgspec import Struct, field
 from msgspec.structs import asdict, force_setattr, replace
 
 from longthread.errors import MessageError
-from longthread.text import well_formed, well_formed_data
+from longthread.text import one_line, well_formed, well_formed_data
 from longthread.tokens import list_price
 
 if TYPE_CHECKING:
@@ -180,6 +180,14 @@ class Message(_Content, frozen=True, dict=True, kw_only=True, omit_defaults=True
         notable = ("name", "tool_calls", "tool_call_id", "is_error", "pinned", "id")
         fields = "".join(f", {name}={v!r}" for name in notable if (v := getattr(self, name, None)))
         return f"{type(self).__name__}({self.content!r}{fields})"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(one_line(repr(self), 2_000))  # a notebook stores this beside the HTML
+
+    def _repr_html_(self) -> str:
+        from longthread.messages.display import message_html
+
+        return message_html(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuild, (type(self), asdict(self))

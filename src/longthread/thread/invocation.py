@@ -69,11 +69,18 @@ class AgentInvoke:
             raise AttributeError(f"a reply has no attribute {name!r}")
         return getattr(self.resolve(), name)
 
-    def __repr__(self) -> str:
+    def _reply(self) -> AIMessage | None:
         outcome = self._outcome
         if outcome and outcome.done() and not outcome.cancelled() and not outcome.exception():
-            return repr(outcome.result())
-        return "<a run of an agent: await it, or read its .content>"
+            return outcome.result()
+        return None
+
+    def __repr__(self) -> str:
+        reply = self._reply()
+        return repr(reply) if reply else "<a run of an agent: await it, or read its .content>"
+
+    def _repr_html_(self) -> str | None:
+        return reply._repr_html_() if (reply := self._reply()) else None
 
     def __del__(self) -> None:
         if self._version is not None:

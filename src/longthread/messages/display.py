@@ -1,0 +1,97 @@
+"""Messages as HTML for notebooks, at a size that does not grow with theirs.
+
+All that a message says is escaped, and stands in `pre` or `code`, where MathJax leaves it alone.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from html import escape
+
+from longthread.messages.values import (
+    CompressedMessage,
+    Json,
+    Message,
+    ToolMessage,
+    calls_of,
+    extract_thinking,
+)
+from longthread.text import is_blank, one_line, printable
+
+_FIRST, _LAST, _MOST_ITEMS = 2, 10, 8  # messages of a thread; calls or media of a message
+_ALONE, _IN_THREAD = 20_000, 2_000  # characters of a text
+_FOLD_WIDTH, _FOLD_LINES = 600, 8
+_LARGEST_IMAGE = 2_000_000
+_INLINE_IMAGE = re.compile(r"data:image/(png|jpeg|webp|gif);base64,[A-Za-z0-9+/=]+")
+
+# Only the bars have a colour, so that light and dark themes both work.
+_BARS = {"user": "#3b82f6", "assistant": "#10b981", "summary": "#f59e0b", "error": "#ef4444"}
+_TEXT = "margin:0;padding:0;background:none;white-space:pre-wrap;overflow-wrap:anywhere"
+_QUIET = "opacity:.65;font-size:90%"
+
+
+def message_html(message: Message, *, alone: bool = True) -> str:
+    kind: str = "summary" if isinstance(message, CompressedMessage) else message.role
+    if isinstance(message, ToolMessage) and message.is_error:
+        kind = "error"
+    facts = filter(None, [message.name, message.id, "pinned" if message.pinned else None])
+    bar = f"border-left:3px solid {_BARS.get(kind, '#9ca3af')};margin:6px 0;padding:2px 10px"
+    return (
+        f'<div style="{bar}"><b>{kind}</b> {_remark(" · ".join(facts))}'
+        f"{''.join(_body(message, alone))}</div>"
+    )
+
+
+def thread_html(messages: Sequence[Message]) -> str:
+    """The first and the newest messages."""
+    first, last = messages[:_FIRST], messages[max(_FIRST, len(messages) - _LAST) :]
+    rows = [message_html(message, alone=False) for message in (*first, *last)]
+    if between := len(messages) - len(rows):
+        rows.insert(_FIRST, _remark(f"… {between:,} more, in thread[{_FIRST}:-{_LAST}] …"))
+    title = f"Thread of {len(messages):,} message{'' if len(messages) == 1 else 's'}"
+    return f"<div><b>{title}</b>{''.join(rows)}</div>"
+
+
+def _body(message: Message, alone: bool) -> Iterator[str]:
+    most = _ALONE if alone else _IN_THREAD
+    if not is_blank(thinking := extract_thinking(message)):
+        yield _folded("thinking", thinking, most)
+    if not is_blank(message.content):
+        yield _text(message.content, most, may_fold=not alone)
+    for part in message.media[:_MOST_ITEMS]:
+        yield (alone and _image(part)) or f"<div>{_remark('[' + part['type'] + ']')}</div>"
+    for call in calls_of(message)[:_MOST_ITEMS]:
+        yield _text(f"→ {call.name}({call.raw or call.args})", most // 2, may_fold=True)
+    for name, items in (("attachments", message.media), ("calls", calls_of(message))):
+        if len(items) > _MOST_ITEMS:
+            yield _remark(f"… {len(items):,} {name} in all")
+
+
+def _text(text: str, most: int, *, may_fold: bool) -> str:
+    if may_fold and (len(text) > _FOLD_WIDTH or text.count("\n") > _FOLD_LINES):
+        return _folded(text, text, most)
+    shown = f'<pre style="{_TEXT}">{_escaped(text[:most])}</pre>'
+    return shown if len(text) <= most else shown + _remark(f"… {len(text):,} characters in all")
+
+
+def _folded(title: str, text: str, most: int) -> str:
+    summary = f'<summary style="display:list-item;cursor:pointer">{_remark(title)}</summary>'
+    return f"<details>{summary}{_text(text, most, may_fold=False)}</details>"
+
+
+def _image(part: Json) -> str:
+    """Only one that the message holds itself: showing a web address would call on its host."""
+    match part:
+        case {"image_url": {"url": str(url)}}:
+            if len(url) <= _LARGEST_IMAGE and _INLINE_IMAGE.fullmatch(url):
+                return f'<img alt="attached image" src="{url}" style="max-height:240px">'
+    return ""
+
+
+def _remark(text: str) -> str:
+    return f'<code style="{_QUIET};background:none">{_escaped(one_line(text, 80))}</code>'
+
+
+def _escaped(text: str) -> str:
+    return escape(printable(text))
