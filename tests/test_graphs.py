@@ -138,6 +138,10 @@ async def test_closing_a_stream_cancels_the_run():
     assert asyncio.all_tasks() == {asyncio.current_task()}
 
 
+def test_a_graph_runs_once_without_being_compiled():
+    assert (inc | dbl).invoke(5) == 12
+
+
 def test_graphs_are_immutable():
     chain, both, either = inc | dbl, inc & dbl, inc / dbl
     chain | inc, both & inc, both.set_max_workers(1), either.bind_router(str)

@@ -179,6 +179,10 @@ class Shape(Chainable):
     def name(self) -> str:  # type: ignore[override]
         return self.label or "_".join([type(self).__name__.lower(), *(p.name for p in self.parts)])
 
+    def invoke(self, inputs: Any) -> Any:
+        """Compile and run once."""
+        return self.compile().invoke(inputs)
+
     def map(self, change: Callable[[Chainable], Chainable]) -> Self:
         return self._but(parts=tuple(map(change, self.parts)))
 
