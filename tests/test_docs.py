@@ -38,3 +38,8 @@ def test_links_lead_somewhere(page):
 
 def test_every_public_name_loads():
     assert all(getattr(longthread, name) for name in dir(longthread))
+
+
+def test_the_reference_lists_every_public_name_once():
+    listed = re.findall(r"^\| \[`(\w+)`\]", (ROOT / "docs" / "api.md").read_text("utf-8"), re.M)
+    assert sorted(listed) == dir(longthread)
