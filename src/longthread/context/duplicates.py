@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import heapq
 import re
 import zlib
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, repeat
 
 from longthread.context.pieces import names_in
 from longthread.text import CJK, similarity, terms
@@ -15,8 +14,9 @@ from longthread.text import CJK, similarity, terms
 _PROBES, _CANDIDATES = 4, 4
 # However alike two texts are otherwise, they say different things if these differ.
 _DECISIVE = re.compile(
-    r"\d+|\b(?:no|not|cannot|never|without)\b|n['’]t|(?-i:(?<=[a-z,] )[A-Z][a-z]+)|[不没别无未非]",
-    re.IGNORECASE,
+    r"(?=[\dA-Zcnw不没别无未非])"  # only for speed
+    r"(?:\d+|(?i:\b(?:no|not|cannot|never|without)\b|n['’]t)"
+    r"|(?<=[a-z,] )[A-Z][a-z]+|[不没别无未非])"
 )
 # What may be a name or not: such words can be added to a copy, but not exchanged for others.
 _NAME_LIKE = re.compile(rf"\b[A-Z][a-z]+|[{CJK}]")
@@ -38,7 +38,7 @@ def near_duplicates(texts: Sequence[str], threshold: float) -> Iterator[tuple[in
         pairs = set(map(" ".join, pairwise(["", *words, ""])))
         facts = " ".join([*map(str.lower, _DECISIVE.findall(text)), *sorted(names_in(text))])
         seed = zlib.crc32(facts.encode())
-        probes = heapq.nsmallest(_PROBES, (zlib.crc32(pair.encode(), seed) for pair in pairs))
+        probes = sorted(map(zlib.crc32, map(str.encode, pairs), repeat(seed)))[:_PROBES]
         rivals = (rival for probe in probes if words for rival in buckets.get(probe, ()))
         alike = (i for i, theirs in rivals if similarity(pairs, theirs) >= threshold)
         match = next((i for i in alike if not _exchanges_names(text, texts[i])), None)

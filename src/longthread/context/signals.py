@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 
 from longthread.messages import ToolMessage
+from longthread.text import ascii_words
 
 # What programs print when they fail; not what source code says when it handles a failure.
 _ERROR = re.compile(
@@ -23,28 +24,43 @@ _FAILED = re.compile(
     r"|\A\W*(?:error|fatal|failed|exception|错误|失败)|\"isError\": ?true",
     re.IGNORECASE,
 )
-TROUBLE = re.compile(
-    r"\b(?:\w*(?:error|exception)s?|fail(?:s|ed|ing|ures?)?|crash(?:es|ed)?|traceback|bug|broken"
-    r"|timed out|denied)\b|错误|失败|异常|报错|崩溃",
-    re.IGNORECASE,
+
+
+class _Phrases:
+    """Whole words and phrases, in any case."""
+
+    def __init__(self, english: str, chinese: str) -> None:
+        self._exact = re.compile(rf"\b(?:{english})\b", re.IGNORECASE)
+        # A pattern that starts with a space is tried only at spaces, which is far faster.
+        self._rough = re.compile(" (?:{}) ".format(english.replace("'", " ")))
+        self._chinese = re.compile(chinese)
+
+    def search(self, text: str) -> bool:
+        if self._rough.search(f" {ascii_words(text)} ") and self._exact.search(text):
+            return True
+        return not text.isascii() and bool(self._chinese.search(text))
+
+
+TROUBLE = _Phrases(
+    r"\w*(?:error|exception)s?|fail(?:s|ed|ing|ures?)?|crash(?:es|ed)?|traceback|bug|broken"
+    r"|timed out|denied",
+    "错误|失败|异常|报错|崩溃",
 )
-DECISION = re.compile(
-    r"\b(?:decided?|decision|agreed?|approved?|chose|chosen|settled on|root cause|ruled out"
-    r"|go(?:ing)? with|switch(?:ed|ing)? to|(?:let'?s|we(?:'ll| will| should)) (?:use|keep|drop))\b"
-    r"|决定|采用|选择|选用|改用|就用|同意|确定|根本原因",
-    re.IGNORECASE,
+DECISION = _Phrases(
+    r"decided?|decision|agreed?|approved?|chose|chosen|settled on|root cause|ruled out"
+    r"|go(?:ing)? with|switch(?:ed|ing)? to|(?:let'?s|we(?:'ll| will| should)) (?:use|keep|drop)",
+    "决定|采用|选择|选用|改用|就用|同意|确定|根本原因",
 )
-PREFERENCE = re.compile(
-    r"\b(?:prefer\w*|i(?:'d| would)? (?:rather|like|love|hate|dislike)|always|never|must|don'?t"
-    r"|do not|avoid|make sure|remember|from now on|my name is|call me|allergic|important)\b"
-    r"|喜欢|偏好|讨厌|习惯|不要|别用|务必|必须|总是|一律|永远|记住|以后|我叫",
-    re.IGNORECASE,
+PREFERENCE = _Phrases(
+    r"prefer\w*|i(?:'d| would)? (?:rather|like|love|hate|dislike)|always|never|must|don'?t"
+    r"|do not|avoid|make sure|remember|from now on|my name is|call me|allergic|important",
+    "喜欢|偏好|讨厌|习惯|不要|别用|务必|必须|总是|一律|永远|记住|以后|我叫",
 )
 
 
 def is_standing(text: str) -> bool:
     """Whether a user's words are likely to hold beyond the request they came with."""
-    return bool(PREFERENCE.search(text) or DECISION.search(text))
+    return PREFERENCE.search(text) or DECISION.search(text)
 
 
 def has_failed(result: ToolMessage) -> bool:

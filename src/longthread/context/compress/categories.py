@@ -80,7 +80,7 @@ def statement(text: str, role: str) -> Category | None:
         return Category.PREFERENCE
     if signals.DECISION.search(text):
         return Category.DECISION
-    if signals.reports_error(text) or signals.TROUBLE.search(text):
+    if signals.TROUBLE.search(text) or signals.reports_error(text):
         return Category.ERROR
     return None
 

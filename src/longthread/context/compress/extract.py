@@ -15,7 +15,7 @@ from longthread.messages import Message, TokenCalculator
 
 GAP = "[…]"
 _LONGEST_PROSE = 100_000  # characters
-_SENTENCE = re.compile(r".+?(?:[.!?] +|[。！？]|$)")
+_SENTENCE = re.compile(r".(?:[^.!?。！？]+|[.!?](?! ))*+(?:[.!?] +|[。！？]|$)")
 # The worth of a token at the very start of a text, and of a name that no kept piece has yet.
 _AT_START, _NEW_NAME = 0.03, 0.08
 

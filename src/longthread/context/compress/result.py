@@ -92,7 +92,7 @@ def _confidence(draft: Draft) -> float:
 def _retained(message: Message, form: Message) -> float:
     """Square roots, so that a word's repeats count for less than its first use."""
     before = _words(message.content)
-    after = before & _words(form.content)
+    after = _words(form.content) & before
     return sum(map(sqrt, after.values())) / sum(map(sqrt, before.values())) if before else 1.0
 
 
