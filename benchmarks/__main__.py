@@ -16,6 +16,7 @@ BENCHMARKS = (
     "graphs",
     "growth",
     "recall",
+    "memory",
     "server",
 )
 

@@ -1,0 +1,1 @@
+"""`longthread serve`: REST against agent-ctx-compress, and the proxy against a bare loop."""
