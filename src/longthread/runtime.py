@@ -44,9 +44,16 @@ def _library_loop() -> asyncio.AbstractEventLoop:
         if _shared.loop is None:
             _shared.loop = asyncio.new_event_loop()
             threading.Thread(
-                target=_shared.loop.run_forever, name="longthread", daemon=True
+                target=_keep_running, args=(_shared.loop,), name="longthread", daemon=True
             ).start()
         return _shared.loop
+
+
+def _keep_running(loop: asyncio.AbstractEventLoop) -> None:
+    """These two stop a loop. Their task still hands them to its caller, and other calls go on."""
+    while True:
+        with contextlib.suppress(KeyboardInterrupt, SystemExit):
+            loop.run_forever()
 
 
 class _Job:
