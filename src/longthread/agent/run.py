@@ -178,8 +178,7 @@ class Run:
     def _adapt(self, view: View, offer: Offer, error: BadRequestError) -> bool:
         """Learn from a refusal, if there is anything to learn."""
         if isinstance(error, ContextOverflowError):
-            self.sizing.lower(self.thread, view, error)
-            return True
+            return self.sizing.lower(self.thread, view, error)
         if offer.specs and not self.toolset.tools and "tool" in str(error).lower():
             self.model.takes_tools = False  # `recall` was our idea, so it must not break the agent
             return True

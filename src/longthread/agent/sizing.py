@@ -20,6 +20,7 @@ _BACK_OFF = 0.6
 # Tokenizers differ by less than this, and no server's window is smaller than that.
 _LEAST_RATIO, _SMALLEST_WINDOW = 0.6, 512
 _MOST_BYTES_PER_TOKEN = 6
+_LEAST_ROOM = 256  # for the conversation; a request refused at that size has some other fault
 
 
 class Sizing:
@@ -47,7 +48,8 @@ class Sizing:
 
     def calibrate(self, thread: Thread, view: View, usage: Usage) -> None:
         """Learn the model's tokens per counted token, once the thread is large enough to count."""
-        if view.counted:
+        # Above the bound, the usage holds more than we sent, such as the provider's own searches.
+        if view.counted and usage.input_tokens <= view.bound:
             ratio = usage.input_tokens / view.counted
             scale, now = max(1.0, round(ratio * _SAFETY**2, 3)), self._scale(thread)
             # Logged, so that a reloaded thread is fitted alike; but only when it has really moved.
@@ -72,14 +74,21 @@ class Sizing:
         )
         return True
 
-    def lower(self, thread: Thread, view: View, error: ContextOverflowError) -> None:
-        """Make sure that the next request is smaller than the one that was refused."""
-        sent = view.tokens * view.budget.scale
-        self._reported_window = error.window or self._reported_window
-        if error.window is None:
-            self._ceilings[thread] = int(sent * _BACK_OFF)
-        elif sent <= self._input_room(error.window):  # by the count it fitted, so that is too low
-            thread.log.append(Calibrated(self.model.name, error.window / view.tokens * _SAFETY))
+    def lower(self, thread: Thread, view: View, error: ContextOverflowError) -> bool:
+        """Make the next request smaller than the one that was refused, if it can be."""
+        scale, window = view.budget.scale, error.window
+        self._reported_window = window or self._reported_window
+        if window and view.tokens * scale > self._input_room(window):
+            return True
+        if window and view.bound > window:  # by the count it fitted, so that is too low
+            thread.log.append(Calibrated(self.model.name, window / view.tokens * _SAFETY))
+            return True
+        ceiling = view.tokens * _BACK_OFF
+        if ceiling < view.budget.fixed + _LEAST_ROOM:
+            self._ceilings.pop(thread, None)
+            return False
+        self._ceilings[thread] = int(ceiling * scale)
+        return True
 
     def _input_room(self, window: int) -> int:
         return input_room(window, self.model.max_tokens)

@@ -13,7 +13,7 @@ from longthread.context.entries import Compacted, Decision
 from longthread.context.hiding import ToolResultHideRule, hidings
 from longthread.context.history import History
 from longthread.context.overflow import Overflow, Pins, Strategy, newest_that_fit
-from longthread.context.shorten import admit, squeeze
+from longthread.context.shorten import admit, regrow, squeeze
 from longthread.context.tally import Tally
 from longthread.context.turn import Turn
 from longthread.context.view import View, assemble, drop_stale_thinking
@@ -141,6 +141,9 @@ class Engine:
         for decision in admit(history, budget):
             self._record(decision)
         self.hide()
+        if isinstance(policy.strategy, DigestStrategy):  # another may have meant its edits
+            for decision in regrow(history, budget):
+                self._record(decision)
         turns = history.live
         if policy.max_messages is not None:
             room = policy.max_messages - len(budget.lead)

@@ -47,6 +47,16 @@ def admit(history: History, budget: Budget) -> Iterator[Shortened]:
     turn.admitted = True
 
 
+def regrow(history: History, budget: Budget) -> Iterator[Shortened]:
+    """Give back the user's pinned words that a smaller budget cut, once they fit with ease."""
+    for turn in history.asks[:1] + history.asks[-1:]:
+        form, counter = turn.form(turn.lead), budget.counter
+        if form is not turn.lead and form != turn.lead:
+            size = history.tally.tokens(counter) + counter.count_message(turn.lead)
+            if size <= budget.room * _ASK_SHARE:
+                yield Shortened(turn.lead, lossless=True)
+
+
 def squeeze(history: History, turns: Set[Turn], budget: Budget, room: int) -> Iterator[Decision]:
     """Fit the turns that must stay. Memories give way, then results, calls and the user's text.
 

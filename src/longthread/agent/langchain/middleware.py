@@ -92,7 +92,8 @@ class LangChainMiddleware(AgentMiddleware[Any, Any]):
             failure = typed(error)
             if number == _MOST_ATTEMPTS or not isinstance(failure, ContextOverflowError):
                 raise
-            mirror.sizing.lower(mirror.thread, view, failure)
+            if not mirror.sizing.lower(mirror.thread, view, failure):
+                raise
         finally:
             with self._lock:
                 self._mirrors[key] = mirror
