@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from longthread import runtime
+from longthread.context.entries import Instructed, Removed
 from longthread.messages import Message
 from longthread.thread.hidden import original_of
 from longthread.thread.invocation import Runner
@@ -71,10 +72,18 @@ class Branches:
         """Switch to a new branch that ends with a message, given as itself, its id or its index."""
         with self._log:
             id = self._thread[at].id if isinstance(at, int) else getattr(at, "id", at)
-            message = next((original_of(m) for m in self._thread if m.id == id), None)
-            if message is None:
+            messages, system = self._thread.messages, self._log.history.system
+            ids = [message.id for message in messages]
+            if id not in ids:
                 raise KeyError(f"the active branch has no message {id!r}")
-            self._log.append(self._log.fork_after(message))
+            place = ids.index(id)
+            self._log.append(self._log.fork_after(original_of(messages[place])))
+            # What was taken out or replaced since that message stays so.
+            history, kept = self._log.history, set(ids[: place + 1])
+            if gone := tuple(other for other in history.messages if other not in kept):
+                self._log.append(Removed(gone))
+            if history.system is not system:
+                self._log.append(Instructed(system))
             return self.active
 
     def active_view(self) -> Thread:

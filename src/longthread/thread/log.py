@@ -235,8 +235,8 @@ class Log:
         return chain.from_iterable(islice(node.entries, n) for node, n in self._stretches())
 
     def fork_after(self, message: Message) -> Forked:
-        """The entry that starts a branch just after a message of the active one."""
-        node, index = next(
+        """The entry that starts a branch just after the active one last took in a message."""
+        *_, (node, index) = (
             (node, index)
             for node, length in self._stretches()
             for index, entry in enumerate(islice(node.entries, length))

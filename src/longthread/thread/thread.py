@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import sys
 from collections.abc import AsyncGenerator, Generator, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, Self, Unpack, cast, overload
@@ -120,6 +121,9 @@ class Thread(Sequence[Message]):
                 islice(reversed(history.messages.values()), from_end, None), history.system
             )
             return masked(cast(Message, found), history)
+
+    def index(self, value: Any, start: int = 0, stop: int = sys.maxsize) -> int:
+        return self.messages.index(value, start, stop)  # Sequence's own would be quadratic
 
     def __repr__(self) -> str:
         return f"<Thread of {len(self)} messages>"
