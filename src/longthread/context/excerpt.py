@@ -21,7 +21,7 @@ _FRAME_TOKENS = 20
 
 def excerpt(message: Message, tokens: int, counter: TokenCalculator, focus: Focus) -> str:
     """At most `tokens` of a message's text; or if that is too few, only its id."""
-    text = text_of(message)
+    text, tokens = text_of(message), max(1, tokens)
     if len(text) < tokens * 8 and counter.count_tokens(text) <= tokens:
         return text
     lines = text.count("\n") + 1

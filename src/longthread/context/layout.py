@@ -18,6 +18,7 @@ from longthread.text import well_formed, without_colour
 
 _WORTH_TIGHTENING = 256  # characters
 _LINE = 160
+_DEEPEST_ENVELOPE = 8
 _TABLE_COLUMNS, _TABLE_ROW = 12, 400  # beyond these, a reader loses track of the columns
 
 
@@ -66,16 +67,18 @@ def _parse(text: str) -> Any:
         return None
 
 
-def _unwrapped(value: Any) -> str | None:
+def _unwrapped(value: Any, depth: int = 0) -> str | None:
     """The text of an MCP envelope that holds nothing else."""
+    if depth > _DEEPEST_ENVELOPE:
+        return None
     if isinstance(value, list):
-        texts = [_unwrapped(item) if isinstance(item, dict) else None for item in value]
+        texts = [_unwrapped(item, depth + 1) if isinstance(item, dict) else None for item in value]
         return "\n".join(filter(None, texts)) if texts and None not in texts else None
     filled = {key for key, item in value.items() if item is not None and item is not False}
     if filled == {"type", "text"} and value["type"] == "text" and isinstance(value["text"], str):
         return well_formed(value["text"])
     if filled == {"content"} and isinstance(value["content"], list):
-        return _unwrapped(value["content"])
+        return _unwrapped(value["content"], depth)
     return None
 
 

@@ -14,7 +14,7 @@ from longthread.context.budget import Budget
 from longthread.context.history import History
 from longthread.context.pieces import text_of
 from longthread.context.shorten import BATCH_SHARE
-from longthread.messages import Json, Message, TokenCalculator, calls_of
+from longthread.messages import Json, Message, TokenCalculator
 from longthread.messages.formats import Format
 from longthread.text import terms
 
@@ -35,6 +35,8 @@ PARAMETERS: Json = {
 
 _LARGEST_PAGE, _SMALLEST_PAGE, _HEADER_TOKENS = 6_000, 24, 64
 _HIT_WIDTH, _HITS_PER_MESSAGE, _MOST_TERMS = 240, 20, 16
+# Tells our results from those of an agent's own tool of the same name.
+_OWN_ANSWER = re.compile(r"\[Lines that match |\[[\w-]+: |Nothing matches |Error: ").match
 
 
 class Arguments(TypedDict, total=False):
@@ -207,5 +209,8 @@ def _matches(text: str, weights: dict[str, float], limit: int) -> list[tuple[flo
 
 def _is_recall(history: History, message: Message) -> bool:
     """Earlier searches and their results would only echo the query."""
-    calls = calls_of(history.turn_of(message.id).lead)
-    return bool(calls) and all(call.name in NAMES for call in calls)
+    turn = history.turn_of(message.id)
+    return bool(turn.call_ids) and all(
+        call.name in NAMES and (not result or _OWN_ANSWER(result.content))
+        for call, result in turn.steps
+    )

@@ -87,8 +87,9 @@ class Turn(Struct, eq=False):
     @property
     def messages(self) -> list[Message]:
         """The originals, without anything made up."""
-        lead = [] if self.id.endswith("-call") else [self.lead]
-        return [*lead, *filter(None, self.results)]
+        results: list[Message] = [*filter(None, self.results)]
+        is_made_up = results and self.id == f"{results[0].id}-call"
+        return results if is_made_up else [self.lead, *results]
 
     @property
     def steps(self) -> Iterator[tuple[ToolCall, ToolMessage | None]]:
@@ -154,6 +155,10 @@ class Turn(Struct, eq=False):
         if tuple(calls) != calls_of(lead):
             lead = replace(lead, tool_calls=tuple(calls))
         return [lead, *results]
+
+
+def is_pinned(turn: Turn) -> bool:
+    return turn.lead.pinned or any(result and result.pinned for result in turn.results)
 
 
 def sendable(message: M) -> M:

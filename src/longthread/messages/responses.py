@@ -46,13 +46,13 @@ def _replayed(reply: AIMessage) -> list[Json]:
         items.pop()
     thoughts = (item for item in items if item["type"] == "reasoning")
     sent = [
-        (item.get("call_id"), item.get("arguments"))
+        (item.get("call_id"), item.get("name"), item.get("arguments"))
         for item in items
         if item["type"] == "function_call"
     ]
     intact = (
         all(item.get("encrypted_content") or item.get("content") for item in thoughts)
-        and sent == [(call.id, call.arguments) for call in reply.tool_calls]
+        and sent == [(call.id, call.name, call.arguments) for call in reply.tool_calls]
         and text_in(items) == reply.content
     )
     return items if intact else []
@@ -76,7 +76,8 @@ def _part(part: Json) -> Json:
         case "text":
             return {"type": "input_text", "text": part["text"]}
         case "image_url":
-            image = part["image_url"]
+            given = part["image_url"]
+            image = given if isinstance(given, dict) else {"url": given}
             return {
                 "type": "input_image",
                 "image_url": image["url"],

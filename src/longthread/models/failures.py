@@ -93,7 +93,10 @@ def classify(body: Any, status: int | None, headers: Mapping[str, str]) -> Model
 
 def explain(error: ModelError, who: str, key: str | None) -> ModelError:
     """Make the error one printable line that says who failed and does not hold the key."""
-    text = str(error).replace(key, "[key]") if key else str(error)
+    text = str(error)
+    if key:  # a local server's may be as short as "x", which is also part of other words
+        pattern = re.escape(key) if len(key) > 8 else rf"(?<!\w){re.escape(key)}(?!\w)"
+        text = re.sub(pattern, "[key]", text)
     text = "".join(filter(str.isprintable, one_line(text, 500)))
     status = f" (HTTP {error.status})" if error.status else ""
     error.args = (f"{who}: {text}{status}",)

@@ -39,6 +39,16 @@ class ModelSettings(TypedDict, total=False):
     starts_in_thinking: bool
 
 
+_KINDS: dict[str, type | tuple[type, ...]] = {
+    "base_url": str,
+    "api_key": str,
+    "reasoning": (bool, str, dict),
+    "max_retries": int,
+    "headers": Mapping,
+    "extra_body": dict,
+}
+
+
 def checked(settings: ModelSettings) -> ModelSettings:
     """The settings without those that are None."""
     given: Json = {name: value for name, value in settings.items() if value is not None}
@@ -48,6 +58,11 @@ def checked(settings: ModelSettings) -> ModelSettings:
     for name in given.keys() & {"max_tokens", "context_window", "timeout"}:
         if not isinstance(given[name], int | float) or given[name] <= 0:
             raise ConfigError(f"{name} must be a number above zero, not {given[name]!r}")
+    for name, kind in _KINDS.items():
+        if name in given and not isinstance(given[name], kind):
+            raise ConfigError(f"{name} cannot be of type {type(given[name]).__name__}")
+    if not all(isinstance(value, str) for value in given.get("headers", {}).values()):
+        raise ConfigError("the values of headers must be text")
     if given.get("api", "chat") not in get_args(ApiName):
         raise ConfigError(f"api must be one of {get_args(ApiName)}, not {given['api']!r}")
     return cast(ModelSettings, given)

@@ -64,6 +64,8 @@ class ThreadOptions:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "tool_hide_rules", tuple(self.tool_hide_rules or ()))
+        if not all(isinstance(rule, ToolResultHideRule) for rule in self.tool_hide_rules):
+            raise ConfigError("tool_hide_rules must be a list of ToolResultHideRule(tool_name)")
         for name, least in _LEAST.items():
             value = getattr(self, name)
             if value is not None and (type(value) is not int or value < least):

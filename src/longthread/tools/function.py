@@ -67,6 +67,10 @@ def tool(
         kwargs = {p.name: value for p, value in values if p.kind is not _Kind.POSITIONAL_ONLY}
         call = functools.partial(function, *args, **kwargs)
         result = call() if is_async else await runtime.in_thread(call)
+        if inspect.isasyncgen(result):
+            return [item async for item in result]
+        if inspect.isgenerator(result):  # its body has yet to run
+            return await runtime.in_thread(functools.partial(list, result))
         return await result if inspect.isawaitable(result) else result
 
     made = Tool(name, (doc.description or "").strip(), schema, run, function=function)

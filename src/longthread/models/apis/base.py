@@ -19,6 +19,8 @@ from longthread.models.base import Request, ToolSpec
 from longthread.models.providers import Provider
 from longthread.models.settings import ModelSettings
 
+_NOT_IN_NAMES = re.compile(r"[^\w-]", re.ASCII)  # a model may make up a name that its API refuses
+
 
 class Api(ABC):
     name: ClassVar[str]
@@ -104,12 +106,15 @@ class Api(ABC):
         return encoded
 
     def _adapted(self, message: Message) -> Message:
-        """With ids that the provider takes, and opaque fields only for the model that made them."""
+        """With ids and names that the provider takes, and opaque fields only for their model."""
         if isinstance(message, ToolMessage):
             return replace(message, tool_call_id=self._wire_id(message.tool_call_id), name=None)
         if not isinstance(message, AIMessage) or not (message.tool_calls or message.model):
             return message
-        calls = tuple(replace(call, id=self._wire_id(call.id)) for call in message.tool_calls)
+        calls = tuple(
+            replace(call, id=self._wire_id(call.id), name=_NOT_IN_NAMES.sub("_", call.name)[:64])
+            for call in message.tool_calls
+        )
         if self.is_own(message):
             return replace(message, tool_calls=calls)
         plain = tuple(replace(call, extra={}) for call in calls)
