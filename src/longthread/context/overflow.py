@@ -11,7 +11,7 @@ from msgspec import Struct
 from longthread.context.budget import Budget
 from longthread.context.entries import Decision
 from longthread.context.history import History
-from longthread.context.turn import Turn
+from longthread.context.turn import Turn, is_pinned
 
 
 class Overflow(Struct, frozen=True):
@@ -63,17 +63,11 @@ class Pins(Struct, frozen=True):
         wanted = {*history.asks[: self.first_ask], *history.asks[-1:]}
         if newest:
             wanted.update(islice((turn for turn in reversed(history.turns) if turn.shown), 1))
-        return {
+        return set(filter(history.tally.has, wanted)) | {
             turn
-            for turn in history.live
-            if turn in wanted
-            or is_pinned(turn)
-            or (self.system and turn.lead.role == "system" and history.holds(turn))
+            for turn in history.tally.notable
+            if is_pinned(turn) or (self.system and history.holds(turn))
         }
-
-
-def is_pinned(turn: Turn) -> bool:
-    return turn.lead.pinned or any(result and result.pinned for result in turn.results)
 
 
 def newest_that_fit(
@@ -84,4 +78,8 @@ def newest_that_fit(
     start = len(turns)
     while start and (turns[start - 1] in required or (room := room - size(turns[start - 1])) >= 0):
         start -= 1
-    return [turn for turn in turns[:start] if turn in required] + turns[start:] if start else turns
+    if not start:
+        return turns
+    tail = turns[start:]
+    earlier = required - set(tail)  # the search ends at the last of these, which is usually early
+    return [*islice(filter(earlier.__contains__, turns), len(earlier)), *tail]

@@ -12,9 +12,8 @@ from longthread.context.entries import Decision, Shortened
 from longthread.context.excerpt import excerpt
 from longthread.context.history import History
 from longthread.context.layout import tightened
-from longthread.context.overflow import is_pinned
 from longthread.context.reuse import Focus
-from longthread.context.turn import Turn, sendable
+from longthread.context.turn import Turn, is_pinned, sendable
 from longthread.errors import BudgetError, ContextWarning
 from longthread.messages import (
     AIMessage,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from longthread.context.turn import Turn
+from longthread.context.turn import Turn, is_pinned
 from longthread.messages import Message, TokenCalculator
 
 
@@ -17,6 +17,19 @@ class Tally:
         self._bound = self._gathered = 0
         self._counter: TokenCalculator | None = None
         self._tokens = self._counted = 0
+        self._members: set[Turn] = set()
+        self._notable: list[Turn] = []
+        self._noted = 0
+
+    @property
+    def notable(self) -> list[Turn]:
+        """The turns that are pinned or have the system role."""
+        self._note()
+        return [*self._notable, *filter(_is_notable, self.turns[-1:])]
+
+    def has(self, turn: Turn) -> bool:
+        self._note()
+        return turn in self._members or turn in self.turns[-1:]
 
     @property
     def messages(self) -> list[Message]:
@@ -42,3 +55,13 @@ class Tally:
             self._messages += turn.shown
             self._bound += turn.bound
             self._gathered += 1
+
+    def _note(self) -> None:
+        settled = self.turns[self._noted : -1]
+        self._members.update(settled)
+        self._notable += filter(_is_notable, settled)
+        self._noted += len(settled)
+
+
+def _is_notable(turn: Turn) -> bool:
+    return is_pinned(turn) or turn.lead.role == "system"
