@@ -15,6 +15,7 @@ BENCHMARKS = (
     "crash",
     "graphs",
     "growth",
+    "footprint",
     "recall",
     "memory",
     "server",
