@@ -4,7 +4,6 @@ import random
 import time
 import zlib
 from datetime import datetime, timedelta
-from statistics import median
 
 import numpy as np
 
@@ -35,27 +34,27 @@ def fill(db: str) -> None:
 
 
 class Searcher:
-    """Times are by the clock, in milliseconds, since PostgreSQL works in another process."""
+    """Each measure is milliseconds of this process's CPU, and by the clock."""
 
     def __init__(self, db: str) -> None:
         self.memory = Memory(db, user="large")
         self.questions = [question for question, _ in histories("LoCoMo")[0].questions[:_QUESTIONS]]
         Vector().vector("Load the model.")
 
-    def first(self) -> float:
+    def first(self) -> np.ndarray:
         return self._timed(self.questions[0])
 
-    def usual(self) -> float:
-        return median(map(self._timed, self.questions))
+    def usual(self) -> np.ndarray:
+        return np.median([*map(self._timed, self.questions)], axis=0)
 
-    def after_adding(self) -> float:
+    def after_adding(self) -> np.ndarray:
         times = []
         for question in self.questions:
             self.memory.add(question)
             times.append(self._timed(question))
-        return median(times)
+        return np.median(times, axis=0)
 
-    def _timed(self, question: str) -> float:
-        started = time.perf_counter()
+    def _timed(self, question: str) -> np.ndarray:
+        started = time.process_time(), time.perf_counter()
         self.memory.search(question)
-        return (time.perf_counter() - started) * 1e3
+        return np.subtract((time.process_time(), time.perf_counter()), started) * 1e3

@@ -3,7 +3,9 @@
 import os
 import tempfile
 import time
-from statistics import fmean, median
+from statistics import fmean
+
+import numpy as np
 
 from benchmarks.harness.process import isolated
 from benchmarks.harness.report import table
@@ -49,8 +51,9 @@ def at_scale(places: dict[str, str], rounds: int) -> str:
         with isolated(large.Searcher, db) as searcher:
             first = searcher.call(large.Searcher.first)
             measures = large.Searcher.usual, large.Searcher.after_adding
-            later = [median(searcher.call(measure) for _ in range(rounds)) for measure in measures]
-        rows.append((name, *later, first))
+            later = [np.median([searcher.call(m) for _ in range(rounds)], 0) for m in measures]
+        for unit, times in zip(("CPU", "clock"), np.transpose([*later, first]), strict=True):
+            rows.append((f"{name}, {unit}", *times))
     return table((f"{large.TURNS:,} turns, ms", "Search", "After an `add`", "First"), rows)
 
 

@@ -10,6 +10,7 @@ from longthread.memory.search.timeline import Timeline
 from longthread.memory.search.vectors import Floats, Ints
 
 _SATURATION, _LENGTH_PENALTY = 1.2, 0.3  # BM25's k1 and b
+_UNSEEN = 20  # imagined memories, so that a word in the only real one is not taken to be common
 
 
 class WordMatch:
@@ -26,7 +27,8 @@ class WordMatch:
         self.frequency = np.bincount(self.word, minlength=len(self.words))
         in_memories = np.unique(self.place * width + self.word) % width
         spread = np.bincount(in_memories, minlength=len(self.words))
-        self.rarity = np.log((len(timeline.at) + 1) / (spread + 0.5))
+        count = len(timeline.at) + _UNSEEN
+        self.rarity, self.rarest = np.log(count / (spread + 0.5)), np.log(count / 0.5)
         sizes = timeline.passages["size"]
         norm = 1 - _LENGTH_PENALTY + _LENGTH_PENALTY * sizes[self.passage] / max(sizes.mean(), 1)
         saturated = counts * (_SATURATION + 1) / (counts + _SATURATION * norm)

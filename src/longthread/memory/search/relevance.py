@@ -35,7 +35,7 @@ def is_relevant(candidates: Candidates, unrelated: Floats | None) -> NDArray[np.
     if candidates.meaning and unrelated is not None:
         chance = float(np.sort(unrelated)[-2:].mean())
         closeness = (candidates.meaning.cosine[passages] - chance) / max(1 - chance, 1e-6)
-        return closeness + _WORDS_BONUS * share >= _CLOSE
-    rarest = np.log(2 * len(candidates.timeline.at) + 2)  # a word that no memory has
-    rare_words = match.total(match.rarity[match.word] / rarest)[passages]
-    return (share >= _MOST_WORDS) | ((share >= _SOME_WORDS) & (rare_words >= _RARE_WORDS))
+        return np.asarray(closeness + _WORDS_BONUS * share >= _CLOSE)
+    rare_words = match.total(match.rarity[match.word] / match.rarest)[passages]
+    several_rare = (share >= _SOME_WORDS) & (rare_words >= _RARE_WORDS)
+    return np.asarray((share >= _MOST_WORDS) | several_rare)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -17,7 +17,8 @@ from longthread.memory.search.matching import MeaningMatch
 from longthread.memory.search.query import Query
 from longthread.memory.search.relevance import UNRELATED, is_relevant
 from longthread.memory.search.signals import Candidates
-from longthread.memory.search.vectors import Floats
+from longthread.memory.search.timeline import Timeline
+from longthread.memory.search.vectors import Floats, Ints
 from longthread.memory.search.weights import score
 from longthread.models.embeddings import Vector
 from longthread.models.embeddings.vector import DEFAULT_MODEL
@@ -93,17 +94,16 @@ class Searcher:
                 None if vector is None or not self._reads(query) else self._unrelated @ vector
             )
             order = order[is_relevant(candidates, unrelated)[order]]
-        chosen, passages = order[:k], candidates.timeline.passages
+        return self._quoted(candidates.timeline, candidates.passages[order[:k]], scores[order[:k]])
+
+    def _quoted(self, timeline: Timeline, passages: Ints, scores: Floats) -> list[Hit]:
         ids, starts, stops = (
-            passages[name][candidates.passages[chosen]].tolist()
-            for name in ("memory", "start", "stop")
+            timeline.passages[name][passages].tolist() for name in ("memory", "start", "stop")
         )
         records = {record.id: record for record in self._records.read(memories.c.id.in_(ids))}
         return [
-            Hit(**vars(record) | {"text": record.text[start:stop], "score": points})
-            for id, start, stop, points in zip(
-                ids, starts, stops, scores[chosen].tolist(), strict=True
-            )
+            Hit(**vars(replace(record, text=record.text[start:stop])), score=points)
+            for id, start, stop, points in zip(ids, starts, stops, scores.tolist(), strict=True)
             if (record := records.get(id))  # unless it has just been erased
         ]
 
@@ -119,5 +119,5 @@ class Searcher:
 
 def _unit_vectors(model: Vector, texts: list[str]) -> Floats:
     vectors = model.vector(texts)
-    lengths: Floats = np.linalg.norm(vectors, axis=1, keepdims=True)
-    return vectors / lengths.clip(1e-12)
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return np.asarray(vectors / lengths.clip(1e-12))

@@ -78,7 +78,6 @@ class Candidates:
             near = meaning.clip(0)
             signals |= {
                 "meaning": meaning,
-                "meaning_in_long": near * long,
                 "meaning_and_words": near.clip(max=1) * signals["words"],
                 "meaning_of_opening": self.meaning.score[timeline.first[places]],
                 "meaning_asked": self._beside(near * asks, -1),
