@@ -235,3 +235,19 @@ class TestMessages:
         server.say(stream({"type": "content_block_delta", "index": 0, "delta": {"text": "half"}}))
         with pytest.raises(ModelConnectionError):
             list(agent(api="messages").stream("Go."))
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_request_does_not_depend_on_what_the_model_was_sent_before(server, agent, api):
+    def look() -> HumanMessage:
+        return HumanMessage(["Seen.", IMAGE])
+
+    used = agent(api=api, tools=[look, work])
+    server.say(*[Reply("", [("look", {}), ("work", {"n": 1})])] * 2, "Done.")
+    used.invoke(thread := Thread([HumanMessage("Go.")]))
+    thread.append(HumanMessage("And?"))
+    diverged = Thread([HumanMessage("Stop."), *thread[1:], AIMessage("No."), HumanMessage("So?")])
+    for each in (thread, diverged):
+        used.invoke(each.copy())
+        agent(api=api, tools=[look, work]).invoke(each.copy())
+        assert server.bodies[-1] == server.bodies[-2]
