@@ -1,6 +1,6 @@
 """A coding agent for the current folder. It reads freely, and asks before it edits or runs.
 
-    LONGTHREAD_MODEL=openai/gpt-4.1 python examples/coding_agent.py "Make the tests pass"
+    LONGTHREAD_CHAT_MODEL=openai/gpt-4.1 python examples/coding_agent.py "Make the tests pass"
 
 Each folder has one stored conversation. Run it again to follow up, or with no task to resume.
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from longthread import Agent, ChatProject, HumanMessage, ToolError, init_config, printable, tool
 
-MODEL = init_config().chat_model or sys.exit("Set LONGTHREAD_MODEL, such as openai/gpt-4.1.")
+MODEL = init_config().chat_model or sys.exit("Set LONGTHREAD_CHAT_MODEL, such as openai/gpt-4.1.")
 ROOT = Path.cwd().resolve()
 HARMLESS = {"list_files", "read_file"}
 

@@ -1,6 +1,6 @@
 """An async assistant with the tools of MCP servers. It needs the `mcp` extra.
 
-    LONGTHREAD_MODEL=openai/gpt-4.1 python examples/mcp_assistant.py [mcp.json]
+    LONGTHREAD_CHAT_MODEL=openai/gpt-4.1 python examples/mcp_assistant.py [mcp.json]
 
 Without a file it uses todo_server.py. Tools run without asking: for approval, see coding_agent.py.
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from longthread import Agent, HumanMessage, MCPClient, Thread, init_config, printable
 
-MODEL = init_config().chat_model or sys.exit("Set LONGTHREAD_MODEL, such as openai/gpt-4.1.")
+MODEL = init_config().chat_model or sys.exit("Set LONGTHREAD_CHAT_MODEL, such as openai/gpt-4.1.")
 TODO = {"command": sys.executable, "args": [str(Path(__file__).with_name("todo_server.py"))]}
 
 

@@ -1,6 +1,6 @@
 """Answers a question from a folder of Markdown and text files.
 
-    LONGTHREAD_MODEL=openai/gpt-4.1 python examples/research_graph.py docs "What survives a crash?"
+    LONGTHREAD_CHAT_MODEL=openai/gpt-4.1 python examples/research_graph.py docs "What is a digest?"
 
 Two agents search at once, a reviewer sends them back for what is missing, and a writer sums up.
 """
@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 
 from longthread import Agent, NodeOutput, Parser, chainable, end_loop, init_config, loop, printable
 
-MODEL = init_config().chat_model or sys.exit("Set LONGTHREAD_MODEL, such as openai/gpt-4.1.")
+MODEL = init_config().chat_model or sys.exit("Set LONGTHREAD_CHAT_MODEL, such as openai/gpt-4.1.")
 if len(sys.argv) != 3 or not Path(sys.argv[1]).is_dir():
     sys.exit("Give a folder and a question.")
 FOLDER, QUESTION = Path(sys.argv[1]), sys.argv[2]

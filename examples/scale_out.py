@@ -1,6 +1,6 @@
 """Agent replicas that keep their conversations in PostgreSQL, so that any can serve any.
 
-export LONGTHREAD_DB=postgresql://... LONGTHREAD_MODEL=openai/gpt-4.1 OPENAI_API_KEY=...
+export LONGTHREAD_DB=postgresql://... LONGTHREAD_CHAT_MODEL=openai/gpt-4.1 OPENAI_API_KEY=...
 serve run examples.scale_out:app
 curl localhost:8000 --json '{"session": "ada", "id": "m1", "text": "Hello"}'
 """
@@ -19,7 +19,7 @@ def now() -> str:
 @chainable(kind="agent", ray_options={"num_replicas": 2})
 class Assistant:
     def __init__(self) -> None:
-        self.agent = Agent(os.environ["LONGTHREAD_MODEL"], tools=[now])
+        self.agent = Agent(os.environ["LONGTHREAD_CHAT_MODEL"], tools=[now])
         self.project = ChatProject.open("support")
 
     async def run(self, request: dict[str, str]) -> str:

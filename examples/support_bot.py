@@ -1,6 +1,6 @@
 """A support bot that remembers each customer from one ticket to the next.
 
-    LONGTHREAD_MODEL=openai/gpt-4.1 python examples/support_bot.py ada
+    LONGTHREAD_CHAT_MODEL=openai/gpt-4.1 python examples/support_bot.py ada
 
 Each run is a new ticket. Say how you like parcels delivered, then run it again and ask.
 It needs the `memory` extra.
@@ -11,7 +11,7 @@ from functools import partial
 
 from longthread import Agent, ChatProject, HumanMessage, Memory, init_config, printable
 
-MODEL = init_config().chat_model or sys.exit("Set LONGTHREAD_MODEL, such as openai/gpt-4.1.")
+MODEL = init_config().chat_model or sys.exit("Set LONGTHREAD_CHAT_MODEL, such as openai/gpt-4.1.")
 ORDERS = {
     "ada": [{"id": "A-1041", "item": "desk lamp", "status": "shipped"}],
     "bob": [{"id": "B-2210", "item": "kettle", "status": "waiting for stock"}],

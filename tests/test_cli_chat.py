@@ -192,7 +192,7 @@ def test_a_compaction_is_announced_and_has_the_models_note(openai):
         ("", LOCAL_MODEL, "No provider's key"),
         ("BASE_URL=http://127.0.0.1:1\nAPI_KEY=k", LOCAL_MODEL, "BASE_URL is set"),
         ("XAI_API_KEY=k\nGROQ_API_KEY=k", f"groq/{DEFAULT_MODELS['groq']}", ""),
-        ("XAI_API_KEY=k\nLONGTHREAD_MODEL=ollama/m", "ollama/m", ""),
+        ("XAI_API_KEY=k\nLONGTHREAD_CHAT_MODEL=ollama/m", "ollama/m", ""),
     ],
 )
 def test_the_configured_provider(tmp_path, env, model, words):

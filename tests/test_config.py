@@ -33,8 +33,10 @@ def test_each_kind_of_file(name):
 def test_arguments_then_variables_then_dotenv_then_the_file(monkeypatch):
     keys = "chat_model", "user", "language", "index_name"
     write("longthread.toml", "".join(f'{key} = "file"\n' for key in keys))
-    write(".env", "LONGTHREAD_MODEL=dot\nLONGTHREAD_USER=dot\nlongthread_language=dot\nOTHER=1")
-    monkeypatch.setenv("LONGTHREAD_MODEL", "variable")
+    write(
+        ".env", "LONGTHREAD_CHAT_MODEL=dot\nLONGTHREAD_USER=dot\nlongthread_language=dot\nOTHER=1"
+    )
+    monkeypatch.setenv("LONGTHREAD_CHAT_MODEL", "variable")
     monkeypatch.setenv("Longthread_User", "variable")
     config = init_config(chat_model="argument")
     assert [getattr(config, key) for key in keys] == ["argument", "variable", "dot", "file"]
@@ -78,10 +80,10 @@ def test_a_missing_file_is_an_error():
         init_config(_config_file="nowhere.toml")
 
 
-@pytest.mark.parametrize("name", ["LONGTHREAD_MODLE", "LONGTHREAD_CHAT_MODEL"])
+@pytest.mark.parametrize("name", ["LONGTHREAD_CHAT_MODLE", "LONGTHREAD_MODEL"])
 def test_a_misspelt_variable_is_named(name, monkeypatch):
     monkeypatch.setenv(name, "x")
-    with pytest.raises(ConfigError, match=f"{name}; did you mean LONGTHREAD_MODEL"):
+    with pytest.raises(ConfigError, match=f"{name}; did you mean LONGTHREAD_CHAT_MODEL"):
         init_config()
 
 

@@ -174,7 +174,7 @@ def test_text_goes_only_to_a_model_that_was_named(server, monkeypatch):
     monkeypatch.setenv("OPENAI_API_BASE", server.url)
     monkeypatch.setenv("OPENAI_API_KEY", "ambient")
     say(memory := memory_of(), "I keep bees")
-    with pytest.raises(ConfigError, match="LONGTHREAD_MODEL"):
+    with pytest.raises(ConfigError, match="LONGTHREAD_CHAT_MODEL"):
         memory.flush()
     init_config(chat_model="openai/chat", long_memory_model="openai/long")
     server.say('{"summary": "Bees.", "tags": []}', '{"facts": []}')

@@ -15,7 +15,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 
 @pytest.fixture(autouse=True)
 def model(server, monkeypatch):
-    monkeypatch.setenv("LONGTHREAD_MODEL", "openai/gpt-4.1")
+    monkeypatch.setenv("LONGTHREAD_CHAT_MODEL", "openai/gpt-4.1")
     monkeypatch.setenv("LONGTHREAD_EMBEDDINGS_MODEL", "none")
     monkeypatch.setenv("OPENAI_API_BASE", server.url)
     monkeypatch.setenv("OPENAI_API_KEY", "for-the-examples")

@@ -22,6 +22,7 @@ from .context.manager.strategies import (
     ImportanceStrategy,
     SlidingWindowStrategy,
 )
+from .context.view import View
 from .errors import (
     AuthenticationError,
     BadRequestError,
@@ -54,6 +55,8 @@ from .graph.signals import NodeOutput, end_loop, passthrough, respond
 from .memory.end_detector import EndDetector
 from .memory.memory import Memory
 from .memory.pipeline import Pipeline, build_pipeline
+from .memory.records import Record
+from .memory.search import Hit
 from .memory.splitter import TimeSplitter
 from .messages import (
     AIMessage,
@@ -78,6 +81,7 @@ from .messages import (
 )
 from .messages.images import ImageAttach, ImageMessage
 from .models import Model, Request
+from .models.base import OutputFormat, ToolSpec
 from .models.embeddings import Vector
 from .models.providers import Provider
 from .models.scripted import ScriptedModel
@@ -89,6 +93,7 @@ from .thread.hidden import (
     is_hidden_for_model,
     restore_hidden_tool_messages,
 )
+from .thread.log import BranchNode
 from .tokens import EncoderType
 from .tools import Tool, ToolError, combine_tools, run_tool_call, tool
 from .tools.mcp import MCPClient, MCPPromptInfo, MCPResourceInfo
@@ -101,6 +106,7 @@ __all__ = [
     "AuthenticationError",
     "BadRequestError",
     "BaseCallback",
+    "BranchNode",
     "BudgetError",
     "Category",
     "ChatProject",
@@ -121,6 +127,7 @@ __all__ = [
     "Graph",
     "GraphEvent",
     "HideMode",
+    "Hit",
     "HumanMessage",
     "HybridStrategy",
     "ImageAttach",
@@ -146,6 +153,7 @@ __all__ = [
     "NodeError",
     "NodeOutput",
     "NotFoundError",
+    "OutputFormat",
     "OverflowPolicy",
     "Parallel",
     "ParseError",
@@ -154,6 +162,7 @@ __all__ = [
     "Provider",
     "QuotaError",
     "RateLimitError",
+    "Record",
     "Recursive",
     "Removal",
     "Request",
@@ -181,8 +190,10 @@ __all__ = [
     "ToolResult",
     "ToolResultEvent",
     "ToolResultHideRule",
+    "ToolSpec",
     "Usage",
     "Vector",
+    "View",
     "acompress",
     "build_pipeline",
     "chainable",

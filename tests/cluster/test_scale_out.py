@@ -16,7 +16,7 @@ def test_another_replica_carries_on_a_killed_ones_conversation(
     server, postgres, monkeypatch, request
 ):
     monkeypatch.setenv("LONGTHREAD_DB", postgres)
-    monkeypatch.setenv("LONGTHREAD_MODEL", "openai/gpt-4.1")
+    monkeypatch.setenv("LONGTHREAD_CHAT_MODEL", "openai/gpt-4.1")
     monkeypatch.setenv("OPENAI_API_BASE", server.url)
     monkeypatch.setenv("OPENAI_API_KEY", "for-the-example")
     from examples.scale_out import app

@@ -57,7 +57,7 @@ def chat(
             "--model",
             "-m",
             metavar="PROVIDER/MODEL",
-            help="By default LONGTHREAD_MODEL, else a provider whose key is set, else a local one.",
+            help="By default LONGTHREAD_CHAT_MODEL, else a provider with a key, else a local one.",
         ),
     ] = None,
     budget: Annotated[

@@ -39,7 +39,7 @@ def flag(key: str, *, default: bool) -> bool:
 
 
 def variable(key: str) -> str:
-    return PREFIX + ("MODEL" if key == "chat_model" else key.upper())
+    return PREFIX + key.upper()
 
 
 def variables() -> dict[str, str]:

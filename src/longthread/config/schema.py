@@ -169,15 +169,14 @@ def _read(kind: type[BaseSettings], file: Path) -> PydanticBaseSettingsSource:
 
 def _checked_variables() -> dict[str, str]:
     """By key. An unknown variable may be another program's, so only a near miss is an error."""
-    keys = {config.variable(key).removeprefix(config.PREFIX): key for key in Config.model_fields}
     found = {}
     for name, value in config.variables().items():
-        head, nesting, rest = name.removeprefix(config.PREFIX).partition("__")
-        if head in keys:
-            found[keys[head] + nesting + rest.lower()] = value
-        elif meant := _nearest(head.lower(), Config.model_fields, 0.8) or keys.get(
-            _nearest(head, keys, 0.8)
-        ):
+        key = name.removeprefix(config.PREFIX).lower()
+        head = key.partition("__")[0]
+        if head in Config.model_fields:
+            found[key] = value
+        # A bare MODEL would be ignored, and the chat go to a provider that was not meant.
+        elif meant := _nearest("chat_model" if head == "model" else head, Config.model_fields, 0.8):
             raise ConfigError(f"there is no setting {name}; did you mean {config.variable(meant)}?")
     return found
 

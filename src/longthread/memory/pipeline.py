@@ -200,7 +200,7 @@ def build_pipeline(
     settings, role = current(), "agent" if tools else "chat"
     model = model or getattr(settings, f"{role}_model") or settings.chat_model or keyed_model()
     if model is None:
-        raise ConfigError("build_pipeline needs a model: give model=, or set LONGTHREAD_MODEL")
+        raise ConfigError("build_pipeline needs a model: give model=, or set LONGTHREAD_CHAT_MODEL")
     if temperature is None and isinstance(model, str):
         temperature = getattr(settings, f"{role}_temperature")
     sampling = ModelSettings() if temperature is None else ModelSettings(temperature=temperature)

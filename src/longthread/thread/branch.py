@@ -76,7 +76,7 @@ class Branches:
             ids = [message.id for message in messages]
             if id not in ids:
                 raise KeyError(f"the active branch has no message {id!r}")
-            place = ids.index(id)
+            place = ids.index(str(id))
             self._log.append(self._log.fork_after(original_of(messages[place])))
             # What was taken out or replaced since that message stays so.
             history, kept = self._log.history, set(ids[: place + 1])
