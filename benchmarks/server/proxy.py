@@ -73,7 +73,8 @@ def streams(mock: Mock) -> str:
 
 async def _wave(url: str, wave: int) -> int:
     async def is_intact(body: bytes) -> bool:
-        *events, end, _ = (await client.post(_PATH, content=body)).text.split("\n\n")
+        reply = (await client.post(_PATH, content=body)).raise_for_status()
+        *events, end, _ = reply.text.split("\n\n")
         chunks = (json.loads(event.removeprefix("data:")) for event in events)
         text = "".join(c["delta"].get("content", "") for chunk in chunks for c in chunk["choices"])
         return (text, end) == ("".join(_REPLY), "data: [DONE]")

@@ -12,6 +12,7 @@ import json
 import threading
 from collections import OrderedDict
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -27,6 +28,8 @@ from longthread.messages import AIMessage, Message, ToolMessage, derived_id, for
 from longthread.messages.formats import Format
 
 _CACHED_BYTES, _ENTRY_BYTES = 32 * 2**20, 16_384
+# Many busy threads would starve the event loop, so only a few long replays run at once.
+_LONG_REPLAY_BYTES, _LONG_REPLAYS = 2**16, 2
 _LOOK_BACK = 64  # messages, for the end of the request before this one
 
 
@@ -93,6 +96,7 @@ class Conversations:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
+        self._slots = threading.Semaphore(_LONG_REPLAYS)
         self._kept: OrderedDict[bytes, tuple[Conversation, int]] = OrderedDict()
         self._size = 0
 
@@ -100,7 +104,9 @@ class Conversations:
         """A snapshot of the conversation at the end of these messages."""
         keys = _prefix_keys(scope, items)
         conversation = self._take(keys, items) or fresh
-        conversation.extend([json.loads(item) for item in items[conversation.length :]])
+        new = items[conversation.length :]
+        with self._slots if sum(map(len, new)) > _LONG_REPLAY_BYTES else nullcontext():
+            conversation.extend([json.loads(item) for item in new])
         snapshot = conversation.snapshot()
         self._keep(keys[0], conversation, _ENTRY_BYTES + sum(map(len, items)))
         return snapshot
