@@ -188,6 +188,8 @@ class History:
             self.live.append(self._turn_of[item] if isinstance(item, str) else Turn(item))
         for turn in set(before).difference(self.live):
             turn.release()
+            if turn.id not in self._turn_of and turn.lead not in entry.view:  # a superseded digest
+                turn.forget()
         if entry.standing is not None:
             self._standing += (self._turn_of[id] for id in entry.standing)
             self._asks_read = len(self.asks)
