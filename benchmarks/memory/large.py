@@ -50,7 +50,7 @@ class Searcher:
     def after_adding(self) -> np.ndarray:
         times = []
         for question in self.questions:
-            self.memory.add(question)
+            self.memory.add("One more thing happened.")
             times.append(self._timed(question))
         return np.median(times, axis=0)
 

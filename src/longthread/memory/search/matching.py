@@ -25,7 +25,8 @@ class WordMatch:
         self.passage, self.word = np.divmod(entries, width)
         self.place = timeline.place[self.passage]
         self.frequency = np.bincount(self.word, minlength=len(self.words))
-        in_memories = np.unique(self.place * width + self.word) % width
+        pairs = np.sort(self.place * width + self.word)
+        in_memories = pairs[np.diff(pairs, prepend=-1) > 0] % width
         spread = np.bincount(in_memories, minlength=len(self.words))
         count = len(timeline.at) + _UNSEEN
         self.rarity, self.rarest = np.log(count / (spread + 0.5)), np.log(count / 0.5)

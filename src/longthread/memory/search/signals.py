@@ -115,7 +115,7 @@ class Candidates:
         """Shared rare words lead from the best matches to what the query could not name."""
         timeline, rough = self.timeline, self._rough[self.passages]
         seeds = self.passages[best(rough, _SEEDS)]
-        used = np.concatenate([np.unique(timeline.words_of(seed)) for seed in seeds])
+        used = np.concatenate([timeline.rare_words_of(seed) for seed in seeds])
         match = WordMatch(timeline, used[~np.isin(used, self.match.words)])
         votes = (used == match.words[:, None]).sum(1)[match.word] - np.isin(match.passage, seeds)
         shared = match.total(votes / match.frequency[match.word])

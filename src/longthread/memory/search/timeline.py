@@ -18,6 +18,7 @@ _PAUSE_SECONDS = 1800
 _STORED = "id", "memory", "start", "stop", "at"
 _NUMBERS = *_STORED, "kind", "speaker", "conversation", "size", "new_words"
 _SIEVE = 2**16
+_COMMON = 500  # uses
 
 
 class Occurrences(NamedTuple):
@@ -41,6 +42,7 @@ class Timeline:
         self.speakers: dict[str, int] = {}
         self._conversations: dict[tuple[str | None, str | None], int] = {}
         self._terms = self._vocabulary = np.empty(0, TERM)
+        self._uses = np.zeros(_SIEVE, int)  # words with the same low bits are counted together
 
     def __len__(self) -> int:
         return len(self.passages["id"])
@@ -61,6 +63,7 @@ class Timeline:
         unseen = ~np.isin(distinct, self._vocabulary, assume_unique=True)
         first_uses = np.searchsorted(np.cumsum(new["size"]), offsets[unseen], side="right")
         new["new_words"] = np.bincount(first_uses, minlength=len(rows))
+        self._uses = self._uses + np.bincount(terms % _SIEVE, minlength=_SIEVE)
         self._vocabulary = np.append(self._vocabulary, distinct[unseen])
         self._terms, self.speakers = np.append(self._terms, terms), speakers
         self.passages = {name: np.append(old, new[name]) for name, old in self.passages.items()}
@@ -86,9 +89,10 @@ class Timeline:
         self.openings = np.flatnonzero(opens)
         self._ends = np.cumsum(every["size"])
 
-    def words_of(self, passage: int) -> Ints:
+    def rare_words_of(self, passage: int) -> Ints:
         end = self._ends[passage]
-        return self._terms[end - self.passages["size"][passage] : end]
+        words = np.unique(self._terms[end - self.passages["size"][passage] : end])
+        return words[self._uses[words % _SIEVE] < _COMMON]
 
     def find(self, words: Ints) -> Occurrences:
         """The words must be sorted. One pass over all text takes the same time for any number."""
