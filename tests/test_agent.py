@@ -149,7 +149,11 @@ class TestApproval:
         runner.run_tool_call(ToolCall("add", {"a": 5, "b": 5}, third.id), thread=thread)
         assert runner.invoke(thread).content == "Done."
         results = [m["content"] for m in server.requests[1]["messages"][2:]]
-        assert results == ["Error: not run: the user declined this call. Too risky.", "2", "10"]
+        assert results == [
+            "Error: not run: the user declined this call. Too risky.",
+            "2",
+            '(The user ran it with {"a":5,"b":5}.)\n10',
+        ]
 
     def test_a_call_cannot_run_twice(self):
         agent, thread = (

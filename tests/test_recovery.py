@@ -5,17 +5,20 @@ import subprocess
 import sys
 
 import pytest
-from servers import Reply, error
+from servers import Raw, Reply, error
 
 from longthread import (
     Agent,
     AIMessage,
     ConfigError,
+    ContextManager,
     ContextOverflowError,
     ContextWarning,
     HumanMessage,
+    MessageError,
     ModelError,
     ScriptedModel,
+    ServerError,
     SystemMessage,
     Thread,
     ToolCall,
@@ -158,3 +161,58 @@ def test_any_id_can_be_found_and_popped():
     thread = Thread([HumanMessage("a"), HumanMessage("b", id="sales-call")])
     assert thread.pop(thread.index(HumanMessage("b"))).id == "sales-call"
     assert said(thread.messages_for_model()) == ["a"]
+
+
+def test_another_model_s_reply_without_text_is_not_sent_blank(server, agent):
+    search = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}}
+    reply = AIMessage([search], model="claude", api="messages")
+    agent().invoke([HumanMessage("a"), reply, HumanMessage("b")])
+    assert server.requests[0]["messages"][1]["content"] == "(No text.)"
+
+
+@pytest.mark.parametrize(
+    ("api", "body"),
+    [
+        ("chat", {"choices": [{"message": {"content": "x"}}], "usage": {"prompt_tokens": "3"}}),
+        ("messages", {"content": [{"type": "tool_use"}], "stop_reason": "tool_use"}),
+        ("responses", {"output": [{"id": "x"}]}),
+    ],
+)
+def test_a_malformed_reply_is_the_server_s_error(server, agent, api, body):
+    server.say(Raw(json.dumps(body)))
+    with pytest.raises(ServerError, match="the reply is malformed"):
+        agent(api=api, max_retries=0).invoke("Hi")
+
+
+def test_a_returned_message_keeps_its_flags():
+    def check():
+        return ToolMessage("bad", is_error=True, pinned=True)
+
+    result = result_of(check)
+    assert (result.is_error, result.pinned) == (True, True)
+
+
+def test_the_model_is_told_of_arguments_that_the_user_changed():
+    def refund(euros: int):
+        return "Done."
+
+    model = ScriptedModel([ToolCall("refund", {"euros": 100}, "c")])
+    runner, thread = Agent(model, tools=[refund], auto_tool_call=False), Thread()
+    runner.invoke(HumanMessage("Refund me.") | thread)
+    runner.run_tool_call(ToolCall("refund", {"euros": 10}, "c"), thread=thread)
+    assert thread[-1].content == '(The user ran it with {"euros":10}.)\nDone.'
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        {"type": "image_url"},
+        {"type": "search_result", "content": object()},
+        {"type": "tool_use", "id": "a", "name": "f", "input": {"x": object()}},
+    ],
+)
+def test_what_would_fail_every_later_request_is_refused_on_arrival(block):
+    manager = ContextManager(format="anthropic")
+    with pytest.raises(MessageError, match="message 0: "):
+        manager.add_message({"role": "assistant", "content": [block]})
+    assert manager.get_context() == []

@@ -226,6 +226,8 @@ class Run:
             pending = own_call(call, self._due())
             log.append(Started((call.id,)))
         result = await answer(call, self.toolset.for_thread(self.thread), self.tool_timeout)
+        if call.args != pending.args:  # or the model would report on what it had asked for
+            result = result.with_text(f"(The user ran it with {call.arguments}.)\n{result.content}")
         async with log:
             if not log.history.awaits(pending):
                 raise _conflict(f"{call.name} was running", result)

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from longthread.errors import ConfigError, MessageError
 from longthread.messages import anthropic, chat
-from longthread.messages.values import Json, Message, id_at
+from longthread.messages.counting import upper_bound
+from longthread.messages.values import Json, Message, calls_of, id_at
 from longthread.text import well_formed
 
 Format = Literal["openai", "anthropic"]
@@ -41,7 +42,7 @@ def read(
     found: list[tuple[int, Message]] = []
     for index, item in enumerate(items, start):
         try:
-            found += [(index, message) for message in _decode(item, format, _ids(index))]
+            found += [(index, _countable(m)) for m in _decode(item, format, _ids(index))]
         except MessageError as error:
             raise MessageError(f"message {index}: {error}") from None
     return found
@@ -51,6 +52,16 @@ def write(messages: Iterable[Message], format: Format = "openai") -> list[Json]:
     return (
         list(map(chat.encode, messages)) if format == "openai" else anthropic.encode_all(messages)
     )
+
+
+def _countable(message: Message) -> Message:
+    """Refuse now what would otherwise fail every later view."""
+    if message.media or any(call.raw is None for call in calls_of(message)):
+        try:
+            upper_bound(message)
+        except TypeError as error:
+            raise MessageError(f"content is not JSON: {error}") from None
+    return message
 
 
 def _ids(index: int) -> Iterator[str]:

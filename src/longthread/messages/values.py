@@ -219,6 +219,10 @@ def _part(part: object, index: int) -> Json:
         raise MessageError(f"content[{index}] must be text or a dict with a 'type'")
     if part["type"] == "text" and not isinstance(part.get("text"), str):
         raise MessageError(f"content[{index}].text must be text")
+    if part["type"] == "image_url":
+        image = part.get("image_url")
+        if not isinstance(image.get("url") if isinstance(image, dict) else image, str):
+            raise MessageError(f"content[{index}].image_url.url must be text")
     return dict(part)
 
 

@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator
 
 from msgspec.structs import replace
 
-from longthread.errors import ModelConnectionError, ModelError
+from longthread.errors import MessageError, ModelConnectionError, ModelError, ServerError
 from longthread.messages import AIMessage, AIMessageChunk, Json, Usage, anthropic
 from longthread.messages.replies import ReplyError
 from longthread.models.apis import APIS
@@ -20,6 +20,7 @@ from longthread.models.retries import wait_to_retry
 from longthread.models.settings import ModelSettings
 
 _MOST_PAUSES = 20
+_MISSHAPEN = (KeyError, TypeError, AttributeError, MessageError)  # blocks and usage are untyped
 
 
 class RemoteModel(Model):
@@ -52,14 +53,17 @@ class RemoteModel(Model):
                                 yield chunk
                 if builder.finish_reason is None:
                     raise ModelConnectionError("the reply broke off before its end")
+                chunk = builder.flush()
+                reply = builder.build(created=time.time(), **self._origin)
             except ReplyError as failure:
                 error = classify(failure.body, None, {})
             except ModelError as failure:
                 error = failure
+            except _MISSHAPEN as failure:
+                error = ServerError(f"the reply is malformed: {failure!r}")
             else:
-                if (chunk := builder.flush()) and request.stream:
+                if chunk and request.stream:
                     yield chunk
-                reply = builder.build(created=time.time(), **self._origin)
                 if reply.finish_reason != "pause_turn" or len(paused) == _MOST_PAUSES:
                     yield _joined([*paused, reply]) if paused else reply
                     return

@@ -65,7 +65,9 @@ class Tool:
             async with asyncio.timeout(seconds) as deadline:
                 value = await self.run(call.args)
             if isinstance(value, Message):
-                return ToolMessage(value.content, call.id, name=call.name, parts=value.parts)
+                failed = isinstance(value, ToolMessage) and value.is_error
+                kept: Json = {"parts": value.parts, "pinned": value.pinned}
+                return ToolMessage(value.content, call.id, failed, name=call.name, **kept)
             return ToolMessage(_as_content(value), call.id, name=call.name)
         except ToolError as error:
             return failure(call, str(error))

@@ -118,7 +118,8 @@ class Api(ABC):
         if self.is_own(message):
             return replace(message, tool_calls=calls)
         plain = tuple(replace(call, extra={}) for call in calls)
-        return AIMessage(message.content, id=message.id, tool_calls=plain)
+        text = message.content or ("" if plain else "(No text.)")
+        return AIMessage(text, id=message.id, tool_calls=plain)
 
     def _wire_id(self, id: str) -> str:
         if self._call_id.fullmatch(id):
