@@ -68,6 +68,13 @@ def test_a_message_that_is_added_twice_gets_two_ids():
     assert len({message.id for message in thread + thread}) == 9
 
 
+def test_a_thread_survives_pickling():
+    thread = chat(30, compression_max_tokens=600)
+    view = thread.messages_for_model()
+    restored = pickle.loads(pickle.dumps(thread))
+    assert (restored.messages, restored.messages_for_model()) == (thread.messages, view)
+
+
 def test_messages_survive_pickling():
     message = AIMessage("a", tool_calls=[ToolCall("f", {"x": 1})])
     restored = pickle.loads(pickle.dumps(message))

@@ -33,7 +33,7 @@ from longthread.messages import (
 from longthread.thread.branch import Branches
 from longthread.thread.hidden import masked, original_of
 from longthread.thread.invocation import AgentInvoke, Runner
-from longthread.thread.log import Log, Spent
+from longthread.thread.log import Log, LogEntry, Spent
 from longthread.thread.options import ThreadOptions, ThreadSettings
 from longthread.tokens import DEFAULT_ENCODER
 
@@ -275,6 +275,15 @@ class Thread(Sequence[Message]):
 
     def __deepcopy__(self, memo: object) -> Thread:
         return self.copy()  # the entries are immutable
+
+    def __getstate__(self) -> tuple[ThreadOptions, bool, list[LogEntry]]:
+        """For other processes, such as Ray's. Like a copy, it leaves any session behind."""
+        return self.options, self.incognito, self.log.entries[:]
+
+    def __setstate__(self, state: tuple[ThreadOptions, bool, list[LogEntry]]) -> None:
+        Thread.__init__(self)
+        self.options, self.incognito, entries = state
+        self.log.load(entries)
 
     def stream_events(self, agent: Runner) -> Generator[StreamEvent, None, None]:
         return agent.stream_events(self)
