@@ -32,7 +32,7 @@ from longthread.messages import (
 from longthread.models import Model, ModelSettings, ModelSource, open_model
 from longthread.thread import Thread
 from longthread.thread.thread import AGENT_PROMPT_ID
-from longthread.tools import DEFAULT_TIMEOUT, Tool, ToolSource, answer, failure
+from longthread.tools import DEFAULT_TIMEOUT, Tool, ToolSource, answer, as_call, failure
 
 Conversation = Thread | str | Message | Iterable[Message]
 
@@ -163,7 +163,7 @@ class Agent(ModelNode):
 
         To run it with other arguments, pass a `ToolCall` with the same name and id.
         """
-        call = call.call if isinstance(call, ToolCallEvent) else call
+        call = as_call(call)
         run = self._run(Thread() if thread is None else thread, tools=tools)
         await run.toolset.prepare()
         if thread is None:
@@ -184,9 +184,7 @@ class Agent(ModelNode):
     ) -> ToolMessage:
         """Answer a pending call with the user's refusal, for the model to read."""
         with thread.log:
-            call = own_call(
-                call.call if isinstance(call, ToolCallEvent) else call, thread.pending_calls
-            )
+            call = own_call(as_call(call), thread.pending_calls)
             result = failure(call, f"not run: the user declined this call. {reason}".strip())
             thread.append(result)
         return result
@@ -216,7 +214,6 @@ class Agent(ModelNode):
         thread, memory = as_thread(thread), _checked(memory) or self.memory
         return Run(
             thread,
-            self.model,
             self._sizing,
             self._toolset if tools is None else Toolset(tools),
             self._prompt if system_prompt_override is None else _prompt(system_prompt_override),

@@ -66,7 +66,7 @@ def _seen_so_far(thread: Thread, budget: Budget, reserve: int) -> list[Message]:
     engine, room = thread.engine(), budget.room - reserve
     live = engine.history.live
     totals = accumulate(turn.tokens(budget.counter) for turn in live)
-    turns = live[: sum(1 for _ in takewhile(room.__ge__, totals))]
+    turns = live[: sum(1 for _ in takewhile(lambda total: total <= room, totals))]
     if turns and len(live) - len(turns) <= _MOST_TURNS_UNSEEN:
         view = engine.view_of(Tally(turns), budget)
     else:

@@ -118,12 +118,21 @@ class Parser(ModelNode, Generic[T]):
         prompts = system_prompt_override or self.system_prompt or own, target.instruction
         prompt = SystemMessage("\n\n".join(filter(None, prompts)))
         for _ in range(self.max_attempts):
-            run = _Extraction(thread, self.model, self._sizing, Toolset(()), prompt, False, 1, None)
+            run = _Extraction(
+                thread,
+                self._sizing,
+                Toolset(()),
+                prompt,
+                auto_tool_call=False,
+                max_steps=1,
+                tool_timeout=None,
+            )
             run.offer = target.offer
             async for _event in run.events():
                 pass
+            reply = run.reply
             async with source.log:
-                source.log.append(Spent(reply := run.reply))
+                source.log.append(Spent(reply))
             raw = _answer_in(reply)
             try:
                 return target.validate(raw)
@@ -134,7 +143,7 @@ class Parser(ModelNode, Generic[T]):
                 break
             advice = f"That is not valid: {faults}. Give the whole answer again, corrected."
             thread.extend(
-                [ToolMessage(advice, c.id, True) for c in reply.tool_calls]
+                [ToolMessage(advice, c.id, is_error=True) for c in reply.tool_calls]
                 or [HumanMessage(advice)]
             )
         raise ParseError(
@@ -158,9 +167,8 @@ class _Target:
             raise ConfigError(
                 f"{schema!r} has no JSON schema: {str(error).splitlines()[0]}"
             ) from None
-        self.name = re.sub(r"[^\w-]", "_", getattr(schema, "__name__", "Answer"), flags=re.ASCII)[
-            :64
-        ]
+        name = getattr(schema, "__name__", "Answer")
+        self.name = re.sub(r"[^\w-]", "_", name, flags=re.ASCII)[:64]
         text = to_json(described).decode()
         if method == "function_calling":
             spec = ToolSpec(self.name, described.get("description", "Give the answer."), described)

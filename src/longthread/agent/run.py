@@ -60,7 +60,6 @@ class Run:
     """
 
     thread: Thread
-    model: Model
     sizing: Sizing
     toolset: Toolset
     prompt: SystemMessage | None
@@ -71,6 +70,10 @@ class Run:
     memory: Remembering | None = None
     produced: list[Message] = field(default_factory=list)
     reply: AIMessage = field(init=False)
+
+    @property
+    def model(self) -> Model:
+        return self.sizing.model
 
     def events(self) -> AsyncGenerator[StreamEvent, None]:
         return traced.turn(self, self._steps())
@@ -165,9 +168,8 @@ class Run:
         thread, toolset = self.thread, self.toolset
         lead = tuple(filter(None, [self.prompt or thread.log.history.system]))
         if toolset.tools:
-            return self.sizing.budget(
-                thread, lead, toolset.with_recall.schemas
-            ), toolset.with_recall
+            offer = toolset.with_recall
+            return self.sizing.budget(thread, lead, offer.schemas), offer
         budget, engine = self.sizing.budget(thread, lead, ""), thread.engine()
         if self.model.takes_tools and engine.would_omit(budget):
             wired = replace(budget, schemas=toolset.with_recall.schemas)

@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from longthread.messages import Json, to_json
 
 _ENFORCEABLE = {"type", "description", "enum", "const", "required", "$ref"}
-_ONE, _NAMED, _LISTED = (
-    ("items", "additionalProperties"),
-    ("properties", "$defs"),
-    ("anyOf", "allOf"),
-)
+# The keywords that hold subschemas: one, several by name, or a list.
+_ONE = ("items", "additionalProperties")
+_NAMED = ("properties", "$defs")
+_LISTED = ("anyOf", "allOf")
 
 
 def enforceable(schema: Json) -> Json:
@@ -22,7 +21,7 @@ def enforceable(schema: Json) -> Json:
         if key in _NAMED:
             result[key] = {name: enforceable(sub) for name, sub in value.items()}
         elif key in _LISTED or key == "oneOf":
-            result[key.replace("one", "any")] = list(map(enforceable, value))
+            result["anyOf" if key == "oneOf" else key] = list(map(enforceable, value))
         elif key in _ONE or key in _ENFORCEABLE:
             result[key] = enforceable(value) if key in _ONE and isinstance(value, dict) else value
         elif key != "discriminator":
@@ -42,10 +41,10 @@ def is_strict(schema: Json) -> bool:
         optional = schema.get("properties", {}).keys() - schema.get("required", ())
         if optional or schema.get("additionalProperties") is not False:
             return False
-    typed = schema.keys() & {"type", "$ref", "anyOf"} and (
-        schema.get("type") != "array" or "items" in schema
-    )
-    return bool(typed) and all(map(is_strict, _subschemas(schema)))
+    if schema.get("type") == "array" and "items" not in schema:
+        return False
+    typed = bool(schema.keys() & {"type", "$ref", "anyOf"})
+    return typed and all(map(is_strict, _subschemas(schema)))
 
 
 def _subschemas(schema: Json) -> Iterator[Json]:

@@ -21,7 +21,9 @@ class Offer(Struct, frozen=True):
     output: OutputFormat | None = None
 
     def request(self, messages: list[Message], stream: bool) -> Request:
-        return Request(messages, self.specs, stream, True, self.require_call, self.output)
+        return Request(
+            messages, self.specs, stream, require_call=self.require_call, output=self.output
+        )
 
     @classmethod
     def of(cls, specs: list[ToolSpec]) -> Offer:

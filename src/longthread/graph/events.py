@@ -77,7 +77,8 @@ def listener() -> Listener | None:
 @contextmanager
 def listening(listener: Listener | None) -> Iterator[Listener | None]:
     """Have `listener` hear the events of a block. Gives the one whose place it takes."""
-    outer, token = _listener.get(), _listener.set(listener)
+    outer = _listener.get()
+    token = _listener.set(listener)
     try:
         yield outer
     finally:

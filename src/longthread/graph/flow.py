@@ -152,8 +152,12 @@ class Flow:
         where = [self.run_id] if node is None else [node, self.run_id]
         for callback in self.callbacks:
             pending = getattr(callback, kind)(data, *where)
-            if type(pending) is CoroutineType:
-                runtime.run(pending) if self.may_block else await pending
+            if type(pending) is not CoroutineType:
+                continue
+            if self.may_block:
+                runtime.run(pending)
+            else:
+                await pending
 
 
 class _Stop(Exception):

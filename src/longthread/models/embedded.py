@@ -1,8 +1,7 @@
-"""`local/…`: a model that runs inside this process, started when it is first needed."""
+"""`local/…`: a model that runs in a child process, started when it is first needed."""
 
 from __future__ import annotations
 
-import functools
 from collections.abc import AsyncGenerator
 from dataclasses import replace
 
@@ -10,7 +9,7 @@ from longthread import runtime
 from longthread.errors import ConfigError
 from longthread.messages import AIMessage, AIMessageChunk
 from longthread.models.base import Model, Request
-from longthread.models.local import serve
+from longthread.models.local import LocalServer, serve
 from longthread.models.providers import PROVIDERS, Endpoint
 from longthread.models.remote import RemoteModel
 from longthread.models.settings import ModelSettings
@@ -24,12 +23,12 @@ class EmbeddedModel(Model):
             raise ConfigError(f"an embedded model takes no {min(needless)}")
         self.name, self.max_tokens = name, settings.get("max_tokens")
         self._settings = settings
-        self._server: object = None
+        self._server: LocalServer | None = None
         self._remote: RemoteModel | None = None
 
     async def prepare(self) -> None:
-        start = functools.partial(serve, self.name, window=self._settings.get("context_window"))
-        server = await runtime.in_thread(start)
+        window = self._settings.get("context_window")
+        server = await runtime.in_thread(lambda: serve(self.name, window=window))
         if server is not self._server:  # the first, or the successor of one that died
             self._server = server
             provider = replace(PROVIDERS["llamacpp"], name=self.provider)

@@ -70,9 +70,8 @@ def classify(body: Any, status: int | None, headers: Mapping[str, str]) -> Model
     status = next((n for n in numbers if isinstance(n, int) and 300 <= n < 600), None)
 
     kind = next(filter(None, map(_BY_CODE.get, codes)), None) or _BY_STATUS.get(status or 0)
-    if (kind is RateLimitError and _NEVER_FITS in text) or (
-        kind is None and _OVERFLOW.search(text)
-    ):
+    never_fits = kind is RateLimitError and _NEVER_FITS in text
+    if never_fits or (kind is None and _OVERFLOW.search(text)):
         kind = ContextOverflowError
     elif kind is None and _WRONG_KEY.search(text):
         kind = AuthenticationError

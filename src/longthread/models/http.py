@@ -129,7 +129,8 @@ def complete_events(buffer: bytearray, read: bytes) -> list[bytes]:
     if not ends_event:
         buffer += read
         return []
-    *blocks, buffer[:] = (bytes(buffer) + read).split(b"\n\n")
+    *blocks, rest = (bytes(buffer) + read).split(b"\n\n")
+    buffer[:] = rest
     return blocks
 
 

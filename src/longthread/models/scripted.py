@@ -36,9 +36,9 @@ class ScriptedModel(Model):
     ) -> None:
         self.window = window
         self.requests: list[Request] = []
-        self._steps = deque(
-            () if callable(script) else [script] if isinstance(script, str) else script
-        )
+        if isinstance(script, str):
+            script = [script]
+        self._steps = deque(() if callable(script) else script)
         self._next = script if callable(script) else self._take
 
     @property

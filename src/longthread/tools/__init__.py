@@ -36,11 +36,10 @@ async def load(source: ToolSource) -> dict[str, Tool]:
 
 
 def flatten(source: ToolSource) -> Iterator[Tool | ToolLoader]:
+    langchain = sys.modules.get("langchain_core.tools.base")
     if isinstance(source, Tool | ToolLoader):
         yield source
-    elif (base := sys.modules.get("langchain_core.tools.base")) and isinstance(
-        source, base.BaseTool
-    ):
+    elif langchain and isinstance(source, langchain.BaseTool):
         from longthread.tools.langchain import adopt
 
         yield adopt(source)
@@ -60,8 +59,11 @@ async def combine_tools(*sources: ToolSource) -> list[Tool]:
 
 async def run_tool_call(call: ToolCall | ToolCallEvent, tools: ToolSource) -> ToolMessage:
     """Run one call, outside any thread."""
-    call = call.call if isinstance(call, ToolCallEvent) else call
-    return await answer(call, await load(tools), DEFAULT_TIMEOUT)
+    return await answer(as_call(call), await load(tools), DEFAULT_TIMEOUT)
+
+
+def as_call(call: ToolCall | ToolCallEvent) -> ToolCall:
+    return call.call if isinstance(call, ToolCallEvent) else call
 
 
 async def answer(call: ToolCall, tools: dict[str, Tool], timeout: float | None) -> ToolMessage:

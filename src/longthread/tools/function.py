@@ -117,10 +117,12 @@ def without_titles(schema: Any) -> Any:
         return list(map(without_titles, schema))
     if not isinstance(schema, dict):
         return schema
-    return {
-        key: {name: without_titles(sub) for name, sub in value.items()}
-        if key in _SUBSCHEMA_MAPS
-        else (value if key in _LITERALS else without_titles(value))
-        for key, value in schema.items()
-        if key != "title"
-    }
+    result: Json = {}
+    for key, value in schema.items():
+        if key in _SUBSCHEMA_MAPS:  # whose keys are names, and "title" may be one
+            result[key] = {name: without_titles(sub) for name, sub in value.items()}
+        elif key in _LITERALS:
+            result[key] = value
+        elif key != "title":
+            result[key] = without_titles(value)
+    return result

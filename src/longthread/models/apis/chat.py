@@ -35,8 +35,7 @@ class ChatApi(Api):
                 {"include_usage": True} if self.provider.stream_usage else None
             )
         if (output := request.output) and output.schema:
-            schema = {"name": output.name, "schema": output.schema, "strict": output.strict}
-            fields["response_format"] = {"type": "json_schema", "json_schema": schema}
+            fields["response_format"] = {"type": "json_schema", "json_schema": output}
         elif output:
             fields["response_format"] = {"type": "json_object"}
         return fields

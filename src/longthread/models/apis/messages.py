@@ -103,11 +103,11 @@ class MessagesApi(Api):
             return {"type": "disabled"}, {}
         effort, budget = wish.get("effort"), wish.get("budget_tokens") or wish.get("max_tokens")
         if not budget and not _BEFORE_ADAPTIVE_THINKING.search(self.model):
-            return {"type": "adaptive", "display": "summarized"}, {
-                "effort": effort
-            } if effort else {}
+            output_config = {"effort": effort} if effort else {}
+            return {"type": "adaptive", "display": "summarized"}, output_config
         budget = budget or min(
-            _THINKING_BUDGETS.get(effort or "medium", 12_000), max_tokens * 3 // 4
+            _THINKING_BUDGETS.get(effort or "medium", _THINKING_BUDGETS["high"]),
+            max_tokens * 3 // 4,
         )
         if not _LEAST_THINKING <= budget < max_tokens:
             raise ConfigError(

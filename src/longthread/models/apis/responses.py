@@ -33,8 +33,7 @@ class ResponsesApi(Api):
     def fields(self, request: Request) -> Json:
         fields: Json = {"tool_choice": tool_choice(request), "stream": request.stream or None}
         if (output := request.output) and output.schema:
-            schema = {"name": output.name, "schema": output.schema, "strict": output.strict}
-            fields["text"] = {"format": {"type": "json_schema", **schema}}
+            fields["text"] = {"format": {"type": "json_schema", **asdict(output)}}
         elif output:
             fields["text"] = {"format": {"type": "json_object"}}
         return fields
