@@ -22,6 +22,9 @@ class _Shared:
     """The loop and the idle workers. Threads do not survive a fork, so a child starts afresh."""
 
     def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
         self.lock = threading.Lock()
         self.loop: asyncio.AbstractEventLoop | None = None
         self.idle: list[queue.SimpleQueue[Callable[[], None]]] = []
@@ -29,7 +32,7 @@ class _Shared:
 
 _shared = _Shared()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: _Shared.__init__(_shared))
+    os.register_at_fork(after_in_child=_shared.reset)
 
 
 def running_loop() -> asyncio.AbstractEventLoop | None:
@@ -50,7 +53,7 @@ def _library_loop() -> asyncio.AbstractEventLoop:
 
 
 def _keep_running(loop: asyncio.AbstractEventLoop) -> None:
-    """These two stop a loop. Their task still hands them to its caller, and other calls go on."""
+    """An exit raised in a task stops the loop. Its caller still gets it; other calls go on."""
     while True:
         with contextlib.suppress(KeyboardInterrupt, SystemExit):
             loop.run_forever()

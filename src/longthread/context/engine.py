@@ -148,12 +148,12 @@ class Engine:
         if policy.max_messages is not None:
             room = policy.max_messages - len(budget.lead)
             turns = newest_that_fit(
-                turns, self.policy.pins.required(history), lambda t: len(t.shown), room
+                turns, policy.pins.required(history), lambda t: len(t.shown), room
             )
         if policy.slides:
             room, counter = budget.room, budget.counter
             turns = newest_that_fit(
-                turns, self.policy.pins.required(history), lambda t: t.tokens(counter), room
+                turns, policy.pins.required(history), lambda t: t.tokens(counter), room
             )
         return history.tally if turns is history.live else Tally(turns)
 

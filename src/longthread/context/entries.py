@@ -10,6 +10,11 @@ from msgspec import Struct
 from longthread.messages import AnyMessage, HumanMessage, Message, SystemMessage, to_json
 
 
+def left_out(what: str) -> str:
+    """The mark that a view shows in place of something."""
+    return f"[{what} left out]"
+
+
 class Decision(Struct, frozen=True, omit_defaults=True):
     pass
 
@@ -47,7 +52,7 @@ class Hidden(Decision, frozen=True, tag="hidden"):
     persist: bool = False
 
     def mask(self, result: Message) -> Message:
-        placeholder = result.with_text(self.text or f"[{self.id} left out]", keep_media=False)
+        placeholder = result.with_text(self.text or left_out(self.id), keep_media=False)
         placeholder.memo["original"] = result
         return placeholder
 

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Set
 from itertools import chain
 
+from longthread.context.entries import left_out
 from longthread.context.pieces import Piece, joined, pieces_of, text_of
 from longthread.context.reuse import Focus
 from longthread.context.selection import Offer, Selection
@@ -30,7 +31,7 @@ def excerpt(message: Message, tokens: int, counter: TokenCalculator, focus: Focu
 
     def render(kept: Set[Piece]) -> str:
         if not kept:
-            return f"[{message.id} left out]"
+            return left_out(message.id)
         last = max(piece.last for piece in kept)
         rest = "" if pieces[-1] in kept else f"\n[… {min(last + 1, lines)}-{lines}]"
         return f"[Excerpt of {message.id}, lines 1-{lines}]\n{joined(kept, _gap)}{rest}"

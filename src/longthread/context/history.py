@@ -17,7 +17,7 @@ from longthread.context.entries import (
 )
 from longthread.context.signals import is_standing
 from longthread.context.tally import Tally
-from longthread.context.turn import CONTINUE, Turn
+from longthread.context.turn import CONTINUE, Turn, sendable
 from longthread.messages import AIMessage, Message, SystemMessage, ToolCall, ToolMessage
 
 
@@ -90,9 +90,9 @@ class History:
     def newly_standing(self) -> list[Turn]:
         """Those of them that no compaction has recorded."""
         unread = self.asks[self._asks_read :]
-        for memo, text in ((turn.lead.memo, turn.lead.content) for turn in unread):
-            if "standing" not in memo:
-                memo["standing"] = is_standing(text)
+        for turn in unread:
+            if "standing" not in turn.lead.memo:
+                turn.lead.memo["standing"] = is_standing(turn.lead.content)
         return [turn for turn in unread if turn.lead.memo["standing"]]
 
     def holds(self, turn: Turn) -> bool:
@@ -101,6 +101,10 @@ class History:
 
     def turn_of(self, id: str) -> Turn:
         return self._turn_of[id]
+
+    def form(self, message: Message) -> Message:
+        """A message as it is now shown; as it was said, if it is left out altogether."""
+        return sendable(self.turn_of(message.id).form(message) or message)
 
     def apply(self, entry: Entry) -> None:
         match entry:
@@ -158,7 +162,7 @@ class History:
             self._turn_of[turn.id] = turn
         self._turn_of[message.id] = turn
         self.turns.append(turn)
-        self.tally.turns.append(turn)
+        self.live.append(turn)
 
     def _with_calls(self, message: AIMessage) -> Turn:
         ids = (self._unique(call.id, message, i) for i, call in enumerate(message.tool_calls))

@@ -30,8 +30,10 @@ def tightened(text: str, call: ToolCall) -> str:
     is_file = ".json" in call.arguments
     if (inner := _unwrapped(value)) is not None:
         tight = without_colour(inner) if is_file else readable(inner)
+    elif is_file or "\n" in text.strip():
+        return text
     else:
-        tight = text if is_file or "\n" in text.strip() else _laid_out(value) or text
+        tight = _laid_out(value) or text
     return tight if len(tight) < len(text) else text
 
 
@@ -40,8 +42,9 @@ def readable(text: str) -> str:
     text = without_colour(well_formed(text))
     if (value := _parse(text)) is None:
         return text
-    inner = _unwrapped(value)
-    return _laid_out(value) or text if inner is None else readable(inner)
+    if (inner := _unwrapped(value)) is not None:
+        return readable(inner)
+    return _laid_out(value) or text
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> Json:

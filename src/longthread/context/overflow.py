@@ -60,7 +60,9 @@ class Pins(Struct, frozen=True):
     first_ask: bool = True
 
     def required(self, history: History, *, newest: bool = True) -> set[Turn]:
-        wanted = {*history.asks[: self.first_ask], *history.asks[-1:]}
+        wanted = set(history.asks[-1:])
+        if self.first_ask:
+            wanted.update(history.asks[:1])
         if newest:
             wanted.update(islice((turn for turn in reversed(history.turns) if turn.shown), 1))
         return set(filter(history.tally.has, wanted)) | {
@@ -73,10 +75,14 @@ class Pins(Struct, frozen=True):
 def newest_that_fit(
     turns: list[Turn], required: Set[Turn], size: Callable[[Turn], int], room: int
 ) -> list[Turn]:
-    """The required turns, and before them as long an unbroken run from the end as there is room."""
+    """The required turns, and the longest unbroken run from the end that fits beside them."""
     room -= sum(map(size, required))
     start = len(turns)
-    while start and (turns[start - 1] in required or (room := room - size(turns[start - 1])) >= 0):
+    for turn in reversed(turns):
+        if turn not in required:
+            room -= size(turn)
+            if room < 0:
+                break
         start -= 1
     if not start:
         return turns

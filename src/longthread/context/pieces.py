@@ -160,11 +160,7 @@ def _regions(text: str, wanted: Iterable[str]) -> Iterator[tuple[int, int]]:
         return
     places = [*error_places(text, _MOST_PLACES * 20)]
     places += (place for word in islice(wanted, 8) for place in places_of(word, text, _MOST_PLACES))
-    spans = [
-        (0, _HEAD),
-        *((place, place) for place in sorted(places)),
-        (len(text) - _TAIL, len(text)),
-    ]
+    spans = [(0, _HEAD), *((place, place) for place in places), (len(text) - _TAIL, len(text))]
     done = 0
     for start, end in sorted(spans):
         start = max(
@@ -212,7 +208,8 @@ def joined(pieces: Iterable[Piece], gap: Callable[[Piece | None, Piece], str]) -
         same_line = before is not None and before.last == piece.first
         follows = piece.index == (before.index + 1 if before else 0)
         if not follows or (before and piece.first - before.last > _NOISE_LINES):
-            parts.append(" … " if same_line else "\n" * bool(before) + gap(before, piece) + "\n")
+            line_break = "\n" if before else ""
+            parts.append(" … " if same_line else f"{line_break}{gap(before, piece)}\n")
         elif before and not same_line:
             parts.append("\n")
         parts.append(piece.text)

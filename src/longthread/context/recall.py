@@ -97,9 +97,8 @@ def recall(
     start, end = _page(text, number, room, budget.counter)
     if first_line:
         first = first_line + text.count("\n", 0, start)
-        title += (
-            f", lines {first}-{first + text.count(chr(10), start, end - 1)} of {len(all_lines)}"
-        )
+        last = first + text.count("\n", start, end - 1)
+        title += f", lines {first}-{last} of {len(all_lines)}"
     more = f"; continued on page {number + 1}" if end < len(text) else ""
     return f"[{title}{more}]\n{text[start:end]}"
 
@@ -117,14 +116,12 @@ def _describe(history: History, message: Message) -> str:
     place = ids.index(message.id)
     turn = history.turn_of(message.id)
     called = message.role == "tool" and turn.id in history.messages
-    facts = [
-        f"{message.id}: result of a call in {turn.id}"
-        if called
-        else f"{message.id}: {message.role}"
-    ]
+    kind = f"result of a call in {turn.id}" if called else message.role
+    facts = [f"{message.id}: {kind}"]
     facts += [f"after {before}" for before in ids[max(0, place - 1) : place] if before != turn.id]
     facts += [f"before {after}" for after in ids[place + 1 : place + 2]]
-    facts += [f"with {len(message.media)} attachments"] * bool(message.media)
+    if message.media:
+        facts.append(f"with {len(message.media)} attachments")
     return ", ".join(facts)
 
 
@@ -141,6 +138,8 @@ def _line_range(wanted: str, count: int) -> tuple[int, int]:
 
 def _page(text: str, number: int, room: int, counter: TokenCalculator) -> tuple[int, int]:
     """Where a page starts and ends. Pages end with a line, unless one line fills a page."""
+    if number < 1:
+        raise ValueError("pages start at 1")
     start = end = 0
     for turned in range(number):
         if turned and end >= len(text):
@@ -151,8 +150,6 @@ def _page(text: str, number: int, room: int, counter: TokenCalculator) -> tuple[
         end = min(len(text), start + width)
         if end < len(text):
             end = text.rfind("\n", start + width // 2, end) + 1 or end
-    if number < 1:
-        raise ValueError("pages start at 1")
     return start, end
 
 

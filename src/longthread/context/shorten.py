@@ -8,20 +8,14 @@ from collections.abc import Iterator, Sequence, Set
 from msgspec.structs import replace
 
 from longthread.context.budget import Budget
-from longthread.context.entries import Decision, Shortened
+from longthread.context.entries import Decision, Shortened, left_out
 from longthread.context.excerpt import excerpt
 from longthread.context.history import History
 from longthread.context.layout import tightened
 from longthread.context.reuse import Focus
-from longthread.context.turn import Turn, is_pinned, sendable
+from longthread.context.turn import Turn, is_pinned, is_verbatim
 from longthread.errors import BudgetError, ContextWarning
-from longthread.messages import (
-    AIMessage,
-    Message,
-    TokenCalculator,
-    ToolCall,
-    upper_bound,
-)
+from longthread.messages import AIMessage, Message, TokenCalculator, ToolCall, upper_bound
 from longthread.text import one_line
 
 BATCH_SHARE = 1 / 5
@@ -74,23 +68,23 @@ def squeeze(history: History, turns: Set[Turn], budget: Budget, room: int) -> It
         if (recalled := history.recalled.get(turn.id)) and recalled.memories and excess() > 0:
             yield replace(recalled, heading="", memories=())
     visible = [m for turn in ordered for m in turn.messages if m.id not in history.hidden]
-    loose = [message for message in visible if not _is_fixed(message)]
+    loose = [message for message in visible if not is_verbatim(message)]
     results, replies, asks = (
         [m for m in loose if m.role == r] for r in ("tool", "assistant", "user")
     )
 
     def size(messages: list[Message]) -> int:
-        return counter.count(_form(history, message) for message in messages)
+        return counter.count(map(history.form, messages))
 
     def slack(messages: list[Message]) -> int:
-        sizes = (counter.count_message(_form(history, message)) for message in messages)
+        sizes = (counter.count_message(history.form(message)) for message in messages)
         least = (counter.count_message(_stub(message)) for message in messages)
         return sum(max(0, now - stub) for now, stub in zip(sizes, least, strict=True))
 
     if excess() > slack(loose):
         if any(turn.lead.role == "assistant" and not is_pinned(turn) for turn in ordered):
             return  # the newest turn can still go into the digest
-        raise _too_large(budget, list(filter(_is_fixed, visible)))
+        raise _too_large(budget, list(filter(is_verbatim, visible)))
     if excess() > slack(results + replies):
         needed = size(asks) - excess() + slack(results + replies)
         share = int(needed * _ASK_SHARE)
@@ -107,19 +101,11 @@ def squeeze(history: History, turns: Set[Turn], budget: Budget, room: int) -> It
             yield from _share(history, messages, size(messages) - excess(), counter)
 
 
-def _is_fixed(message: Message) -> bool:
-    return message.pinned or message.role == "system"
-
-
-def _form(history: History, message: Message) -> Message:
-    return sendable(history.turn_of(message.id).form(message) or message)
-
-
 def _share(
     history: History, messages: Sequence[Message], allowance: int, counter: TokenCalculator
 ) -> Iterator[Shortened]:
     """Fit messages into one allowance: the small ones stay whole and the rest share equally."""
-    sized = sorted((counter.count_message(_form(history, m)), i) for i, m in enumerate(messages))
+    sized = sorted((counter.count_message(history.form(m)), i) for i, m in enumerate(messages))
     floors = [min(size, counter.count_message(_stub(messages[i]))) for size, i in sized]
     spare = max(0, allowance - sum(floors))
     for place, ((size, index), floor) in enumerate(zip(sized, floors, strict=True)):
@@ -141,9 +127,8 @@ def _shortened(message: Message, tokens: int, counter: TokenCalculator, focus: F
     else:
         text_room = tokens - counter.count_message(message.with_text(""))
         keep_media = text_room >= min(tokens // 4, counter.count_tokens(message.content))
-        mark = (
-            "" if keep_media or not message.media else f"[attachments of {message.id} left out]\n"
-        )
+        loses_media = message.media and not keep_media
+        mark = left_out(f"attachments of {message.id}") + "\n" if loses_media else ""
         text_room = tokens - counter.count_message(message.with_text(mark, keep_media=keep_media))
         text = mark + excerpt(message, text_room, counter, focus)
         form = message.with_text(text, keep_media=keep_media)
@@ -169,7 +154,7 @@ def _clipped(reply: AIMessage, width: int) -> AIMessage:
 
 
 def _stub(message: Message) -> Message:
-    mark = f"[{message.id} left out]"
+    mark = left_out(message.id)
     if isinstance(message, AIMessage):
         calls = tuple(replace(call, args={}, raw=None) for call in message.tool_calls)
         return _with_calls(message, mark, calls)

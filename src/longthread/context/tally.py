@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from longthread.context.turn import Turn, is_pinned
+from longthread.context.turn import Turn, is_fixed
 from longthread.messages import Message, TokenCalculator
 
 
@@ -25,7 +25,7 @@ class Tally:
     def notable(self) -> list[Turn]:
         """The turns that are pinned or have the system role."""
         self._note()
-        return [*self._notable, *filter(_is_notable, self.turns[-1:])]
+        return [*self._notable, *filter(is_fixed, self.turns[-1:])]
 
     def has(self, turn: Turn) -> bool:
         self._note()
@@ -59,9 +59,5 @@ class Tally:
     def _note(self) -> None:
         settled = self.turns[self._noted : -1]
         self._members.update(settled)
-        self._notable += filter(_is_notable, settled)
+        self._notable += filter(is_fixed, settled)
         self._noted += len(settled)
-
-
-def _is_notable(turn: Turn) -> bool:
-    return is_pinned(turn) or turn.lead.role == "system"

@@ -161,6 +161,15 @@ def is_pinned(turn: Turn) -> bool:
     return turn.lead.pinned or any(result and result.pinned for result in turn.results)
 
 
+def is_fixed(turn: Turn) -> bool:
+    """Whether any of a turn's messages may not be changed."""
+    return is_pinned(turn) or turn.lead.role == "system"
+
+
+def is_verbatim(message: Message) -> bool:
+    return message.pinned or message.role == "system"
+
+
 def sendable(message: M) -> M:
     """The message without broken Unicode or blank text; itself, if it has neither."""
     text = "" if is_blank(message.content) else well_formed(message.content)

@@ -44,7 +44,8 @@ def assemble(window: Tally, budget: Budget) -> list[Message]:
     messages += window.messages
     start = next((i for i, m in enumerate(messages) if m.role != "system"), len(messages))
     first = messages[start] if start < len(messages) else None
-    if (budget.for_reply and (not first or first.role != "user")) or (first and calls_of(first)):
+    user_opens = first is not None and first.role == "user"
+    if (budget.for_reply and not user_opens) or (first and calls_of(first)):
         messages.insert(start, OPENING)
     if budget.for_reply and messages[-1].role == "assistant":
         messages.append(CONTINUE)

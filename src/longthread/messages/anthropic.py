@@ -27,7 +27,8 @@ def encode_all(messages: Iterable[Message]) -> list[Json]:
     for message in messages:
         if after_result and message.role in ("tool", "user"):
             encoded[-1]["content"] += blocks_of(message)
-            encoded[-1] |= message.extra if message.role == "user" else {}
+            if message.role == "user":
+                encoded[-1] |= message.extra
         elif message.role == "tool":
             encoded.append({"role": "user", "content": blocks_of(message)})
         else:
@@ -86,7 +87,9 @@ def decode(data: Mapping[str, Any], ids: Iterator[str]) -> list[Message]:
         if part["type"] == "tool_result"
     ]
     said: Any = [part for part in whole.parts if part["type"] != "tool_result"]
-    return results + [HumanMessage(said, id=whole.id, pinned=pinned, extra=rest)] * bool(said)
+    if said:
+        results.append(HumanMessage(said, id=whole.id, pinned=pinned, extra=rest))
+    return results
 
 
 def reply_from(blocks: Iterable[Json], **fields: Any) -> AIMessage:

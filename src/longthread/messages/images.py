@@ -131,10 +131,11 @@ def _read(source: object) -> bytes:
             data = file.read(_LARGEST_FILE + 1)
     elif isinstance(source, bytes | bytearray | memoryview):
         data = bytes(source)
-    elif not hasattr(source, "read") or not isinstance(
-        data := source.read(_LARGEST_FILE + 1), bytes
-    ):
-        raise ValueError("give a path, a URL, bytes, a binary file or a Pillow image")
+    else:
+        given = source.read(_LARGEST_FILE + 1) if hasattr(source, "read") else None
+        if not isinstance(given, bytes):
+            raise ValueError("give a path, a URL, bytes, a binary file or a Pillow image")
+        data = given
     if len(data) > _LARGEST_FILE:
         raise ValueError(f"it is over {_LARGEST_FILE >> 20} MiB")
     return data

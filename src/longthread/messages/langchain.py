@@ -155,7 +155,8 @@ def _encode_reply(reply: ours.AIMessage, native: Json) -> lc.AIMessage:
     if native and native["of"] == _gist(reply):
         content = native["content"]
     elif native and reply.signed:
-        content = [*reply.signed, *[{"type": "text", "text": content}] * bool(content)]
+        text = [{"type": "text", "text": content}] if content else []
+        content = [*reply.signed, *text]
     return lc.AIMessage(
         content,
         name=reply.name,

@@ -34,7 +34,7 @@ def thinking_in(items: Sequence[Json]) -> str:
 def calls_in(items: Sequence[Json]) -> Iterator[ToolCall]:
     for item in items:
         if item["type"] == "function_call":
-            cut_off = "{" * (item.get("status") == "incomplete")
+            cut_off = "{" if item.get("status") == "incomplete" else ""
             raw = item.get("arguments") or cut_off
             yield ToolCall.parse(item.get("name") or "", raw, item.get("call_id") or "")
 

@@ -39,7 +39,7 @@ class Saved(Struct, frozen=True):
     def holding(self, messages: list[Json]) -> str:
         """The file, with a new form of its messages. `system` must still lead them."""
         if self.body:
-            start = self.messages[0][0] < 0
+            start = 1 if self.messages[0][0] < 0 else 0
             return json_text(self.body | {"messages": messages[start:]}, one_line=self.lines)
         if self.lines:
             return "".join(json_text(message, one_line=True) for message in messages)

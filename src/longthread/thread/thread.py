@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from longthread import runtime
 from longthread.context.budget import DEFAULT_BUDGET, Budget
 from longthread.context.engine import Engine
-from longthread.context.entries import Hidden, Instructed, Removed, Restored
+from longthread.context.entries import Instructed, Removed, Restored
 from longthread.context.hiding import ToolResultHideRule
 from longthread.context.history import History
 from longthread.context.recall import recall
@@ -229,7 +229,7 @@ class Thread(Sequence[Message]):
     def restore_hidden_tool_messages(self) -> int:
         """Undo persisted hidings, and say how many. The rules still apply to the model's view."""
         with self.log:
-            hidings: Iterable[Hidden] = self._settled_history().hidden.values()
+            hidings = self._settled_history().hidden.values()
             if ids := tuple(hiding.id for hiding in hidings if hiding.persist):
                 self.log.append(Restored(ids))
             return len(ids)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from longthread.context.compress.categories import WORTH, Category, classify
 from longthread.context.compress.settings import Settings
 from longthread.context.history import History
-from longthread.context.turn import Turn, sendable
+from longthread.context.turn import Turn, is_fixed
 from longthread.messages import AIMessage, Message, TokenCalculator, formats
 
 _RECENCY = 0.2  # the share of a score that depends on the message's place
@@ -75,7 +75,7 @@ class Draft:
         return self.counter.count(self.shown(turn)) if turn in self.turns else 0
 
     def form(self, message: Message) -> Message:
-        return sendable(self.history.turn_of(message.id).form(message) or message)
+        return self.history.form(message)
 
     def remaining(self, turn: Turn) -> list[Message]:
         return [message for message in turn.messages if message.id not in self.dropped]
@@ -143,11 +143,6 @@ class Draft:
             self.counter.count_message(message),
             reason,
         )
-
-
-def is_fixed(turn: Turn) -> bool:
-    """Whether a turn must stay even if that fails the call."""
-    return any(message.pinned or message.role == "system" for message in turn.messages)
 
 
 def _categories(messages: Iterable[Message]) -> dict[str, Category]:

@@ -81,7 +81,9 @@ def _statements(pieces: Iterable[Piece], role: str) -> list[Piece]:
     for piece in pieces:
         stated = statement(piece.text, role)
         if stated is Category.ERROR and not reports_error(piece.text):
-            stated, has_trouble = None if has_trouble else stated, True
+            if has_trouble:
+                continue
+            has_trouble = True
         if stated:
             found.append(piece)
     return found

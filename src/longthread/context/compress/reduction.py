@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from longthread.context.compress.categories import Category
-from longthread.context.compress.draft import Draft, is_fixed
+from longthread.context.compress.draft import Draft
 from longthread.context.compress.extract import Extractor
 from longthread.context.reuse import Focus
-from longthread.context.turn import Turn
+from longthread.context.turn import Turn, is_fixed
 from longthread.errors import BudgetError
 from longthread.messages import Message
 from longthread.text import one_line

@@ -6,9 +6,9 @@ from collections import defaultdict
 from itertools import groupby
 
 from longthread.context.compress.categories import Category
-from longthread.context.compress.draft import Draft, is_fixed
+from longthread.context.compress.draft import Draft
 from longthread.context.duplicates import near_duplicates
-from longthread.context.turn import Turn
+from longthread.context.turn import Turn, is_fixed
 from longthread.messages import Message
 
 _LEAST_TOKENS = 10  # a shorter message, such as "yes, do that", means something new each time

@@ -91,7 +91,9 @@ class Step:
             result is not None and _SOURCE.search(result.content, 0, 2_000) is not None
         )
         self._start = f"{result.id if result else id} {self.name}("
-        self._end = ")" + (" → no result" if result is None else " → failed" * self.failed)
+        self._end = ")"
+        if self.failed:
+            self._end += " → no result" if result is None else " → failed"
         brief = _brief(call)
         self.line = Piece(self._start + brief + self._end, counter)
         self._arguments = _quotable(written(call), counter, self.line) if "…" in brief else []

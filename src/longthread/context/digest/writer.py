@@ -8,6 +8,7 @@ from itertools import accumulate, groupby, islice, takewhile
 
 from longthread.context.budget import Budget
 from longthread.context.digest.account import Account, Step
+from longthread.context.entries import left_out
 from longthread.context.overflow import Overflow
 from longthread.context.pieces import Piece, segments
 from longthread.context.reuse import keys_of, weights
@@ -83,9 +84,7 @@ class _Writer:
         count = self._budget.counter.count_tokens
         text = self._selection.written(self._render, count, self._room - MESSAGE_OVERHEAD)
         self._forget_the_distant()
-        return (
-            text if count(text) + MESSAGE_OVERHEAD <= self._room else f"[{self._span()} left out]"
-        )
+        return text if count(text) + MESSAGE_OVERHEAD <= self._room else left_out(self._span())
 
     def _account(self, turn: Turn) -> Account:
         account = turn.account
@@ -105,9 +104,8 @@ class _Writer:
         asks: dict[object, Account] = {}
         for turn, account in self._accounts.items():
             if account.from_user:  # a long message that was sent twice is told once
-                asks.setdefault(
-                    turn.lead.content if len(turn.lead.content) > _LONG_ASK else turn, account
-                )
+                text = turn.lead.content
+                asks.setdefault(text if len(text) > _LONG_ASK else turn, account)
         left = self._selection.room * _STANDING
         for account in asks.values():
             for piece in account.standing:
@@ -144,11 +142,13 @@ class _Writer:
                 yield from account.offers(self._ages[turn])
 
     def _render(self, kept: Set[Piece]) -> str:
-        lines = [f"[Digest of {self._span()}." + f" {_LEGEND}" * self._is_whole + "]"]
+        legend = f" {_LEGEND}" if self._is_whole else ""
+        lines = [f"[Digest of {self._span()}.{legend}]"]
         if note := "".join(piece.text for piece in self._note if piece in kept).strip():
             lines += f"The assistant's note: {note}", ""
         for turn in self._earlier:
-            lines += self._accounts[turn].render(kept) if turn in self._accounts else ()
+            if turn in self._accounts:
+                lines += self._accounts[turn].render(kept)
         if unseen := len(self._scope) - len(self._turns):
             lines.append(f"… {unseen:,} turns, up to {self._scope[unseen - 1].messages[-1].id}")
         told = [
@@ -179,7 +179,7 @@ class _Writer:
         calls = Counter(step.name for turn in turns for step in self._accounts[turn].steps)
         tally = ", ".join(f"{name} ×{count}" for name, count in calls.most_common(3))
         span = f"{turns[0].messages[0].id} to {turns[-1].messages[-1].id}"
-        return f"… {len(turns)} turns, {span}" + f": {tally}" * bool(tally)
+        return f"… {len(turns)} turns, {span}" + (f": {tally}" if tally else "")
 
     def _span(self) -> str:
         first = next(turn for turn in self._scope if turn not in self._shown).messages[0].id

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from longthread.context.entries import Shortened
 from longthread.context.overflow import Overflow
-from longthread.context.turn import Turn
+from longthread.context.turn import Turn, is_verbatim
 from longthread.errors import MessageError
 from longthread.messages import (
     Json,
@@ -74,6 +74,6 @@ def _identity(message: Message) -> object:
 
 
 def _edit(message: Message, text: str, overflow: Overflow) -> None:
-    if not message.pinned and message.role != "system":
+    if not is_verbatim(message):
         original = overflow.history.messages[message.id]
         overflow.record(Shortened(original.with_text(text)))

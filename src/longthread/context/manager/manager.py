@@ -200,11 +200,9 @@ class ContextManager:
 
     def _view(self) -> View:
         engine, budget = self._engine(), self._budget()
-        return (
-            engine.view(budget)
-            if self._fits_itself
-            else engine.view_of(self._history.tally, budget)
-        )
+        if self._fits_itself:
+            return engine.view(budget)
+        return engine.view_of(self._history.tally, budget)
 
     def _engine(self) -> Engine:
         strategy = getattr(self.blocks.get(CONVERSATION), "strategy", None) or self.strategy
@@ -238,10 +236,11 @@ class ContextManager:
 
 
 def _counting(tokenizer: Any) -> Callable[[str], int]:
-    function = getattr(tokenizer, "count_tokens", None) or getattr(
-        tokenizer, "encode_ordinary", None
+    function = (
+        getattr(tokenizer, "count_tokens", None)
+        or getattr(tokenizer, "encode_ordinary", None)
+        or getattr(tokenizer, "encode", tokenizer)
     )
-    function = function or getattr(tokenizer, "encode", tokenizer)
     if isinstance(tokenizer, str) or not callable(function):
         raise ConfigError("tokenizer must be a function of text, or have count_tokens or encode")
 

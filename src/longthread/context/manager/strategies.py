@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -168,5 +168,5 @@ def _newest(turns: list[Turn], room: int, overflow: Overflow) -> list[Turn]:
 
 
 def _text(turn: Turn) -> str:
-    calls: Iterable[str] = (f"{call.name} {call.arguments}" for call in calls_of(turn.lead))
+    calls = (f"{call.name} {call.arguments}" for call in calls_of(turn.lead))
     return "\n".join([*calls, *(message.content for message in turn.shown)])

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from longthread.messages.anthropic import reply_from
-from longthread.messages.replies.base import ReplyBuilder, ReplyError, parse_leniently
+from longthread.messages.replies.base import ReplyBuilder, ReplyError, decoder
 from longthread.messages.values import AIMessage, AIMessageChunk, Json, ToolCall, Usage
 from longthread.text import well_formed_data
 
@@ -46,7 +45,7 @@ class _Event(Struct):
     error: Any = None
 
 
-_decode = msgspec.json.Decoder(_Event).decode
+_decode = decoder(_Event)
 
 
 class MessagesReply(ReplyBuilder):
@@ -56,10 +55,7 @@ class MessagesReply(ReplyBuilder):
         self._usage: Json = {}
 
     def add(self, data: bytes) -> AIMessageChunk | None:
-        try:
-            event = _decode(data)
-        except ValueError:
-            event = parse_leniently(data, _Event)
+        event = _decode(data)
         if delta := event.delta:
             if delta.text:
                 self._pieces[event.index, "text"].append(delta.text)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import msgspec
@@ -40,7 +41,20 @@ class ReplyBuilder(ABC):
     def build(self, **origin: Any) -> AIMessage: ...
 
 
-def parse_leniently(data: bytes, kind: type[T]) -> T:
+def decoder(kind: type[T]) -> Callable[[bytes], T]:
+    """A function that reads an event or a whole body, and raises ReplyError for anything else."""
+    strictly = msgspec.json.Decoder(kind).decode
+
+    def decode(data: bytes) -> T:
+        try:
+            return strictly(data)
+        except ValueError:
+            return _parse_leniently(data, kind)
+
+    return decode
+
+
+def _parse_leniently(data: bytes, kind: type[T]) -> T:
     """For what msgspec refuses, such as half a surrogate pair, which servers do stream."""
     text = data.decode(errors="replace").strip()
     try:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
 from longthread.messages.chat import is_prefix_bound
-from longthread.messages.replies.base import ReplyBuilder, ReplyError, parse_leniently
+from longthread.messages.replies.base import ReplyBuilder, ReplyError, decoder
 from longthread.messages.replies.think_tags import ThinkTags
 from longthread.messages.values import (
     AIMessage,
@@ -67,7 +66,7 @@ class _Body(Struct):
         return self.error or choice.error or failed
 
 
-_decode = msgspec.json.Decoder(_Body).decode
+_decode = decoder(_Body)
 
 
 class _OpenCall:
@@ -91,10 +90,7 @@ class ChatReply(ReplyBuilder):
         self._usage: Json = {}
 
     def add(self, data: bytes) -> AIMessageChunk | None:
-        try:
-            body = _decode(data)
-        except ValueError:
-            body = parse_leniently(data, _Body)
+        body = _decode(data)
         if failure := body.failure:
             raise ReplyError(failure)
         if body.usage:

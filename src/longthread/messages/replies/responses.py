@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
 from longthread.messages import responses
-from longthread.messages.replies.base import ReplyBuilder, ReplyError, parse_leniently
+from longthread.messages.replies.base import ReplyBuilder, ReplyError, decoder
 from longthread.messages.values import AIMessage, AIMessageChunk, Json, Usage
 from longthread.text import well_formed
 
@@ -36,7 +35,7 @@ class _Event(_Response):
     summary_index: int = 0
 
 
-_decode = msgspec.json.Decoder(_Event).decode
+_decode = decoder(_Event)
 
 
 class ResponsesReply(ReplyBuilder):
@@ -45,10 +44,7 @@ class ResponsesReply(ReplyBuilder):
         self._usage: Json = {}
 
     def add(self, data: bytes) -> AIMessageChunk | None:
-        try:
-            event = _decode(data)
-        except ValueError:
-            event = parse_leniently(data, _Event)
+        event = _decode(data)
         if event.type in _TEXT:
             return AIMessageChunk(event.delta)
         if event.type in _THINKING:
@@ -80,15 +76,13 @@ class ResponsesReply(ReplyBuilder):
 
     def build(self, **origin: Any) -> AIMessage:
         sent = self._usage.get("input_tokens_details") or {}
+        written = self._usage.get("output_tokens_details") or {}
         usage = Usage(
             input_tokens=self._usage.get("input_tokens") or 0,
             output_tokens=self._usage.get("output_tokens") or 0,
             cached_tokens=sent.get("cached_tokens") or 0,
             cache_write_tokens=sent.get("cache_write_tokens") or 0,
-            reasoning_tokens=(self._usage.get("output_tokens_details") or {}).get(
-                "reasoning_tokens"
-            )
-            or 0,
+            reasoning_tokens=written.get("reasoning_tokens") or 0,
         )
         return AIMessage(
             well_formed(responses.text_in(self._items)),
