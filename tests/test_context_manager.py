@@ -336,3 +336,18 @@ def test_tokenizers_by_model_and_by_callable():
     assert (size(tokenizer=len), size(tokenizer=str.split)) == (17, 7)
     with warnings.catch_warnings(action="ignore"):
         assert len(transcript(filled(tokenizer=lambda text: 2 * len(text)).get_context())) <= 500
+
+
+def test_the_work_of_counting_grows_with_the_messages_and_no_faster():
+    def characters_counted(steps):
+        sizes = []
+        manager = ContextManager(
+            4_000, tokenizer=lambda text: sizes.append(len(text)) or len(text) / 4
+        )
+        manager.add_message(TASK)
+        for n in range(steps):
+            manager.add_messages(step(n, size=5))
+            manager.get_context()
+        return sum(sizes)
+
+    assert characters_counted(5_000) < 12 * characters_counted(500)
