@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from longthread.cli import files
+from longthread.cli.options import budget_option
+from longthread.cli.output import errors_as_one_line
 from longthread.errors import ConfigError, LongthreadError
 from longthread.text import printable
 
@@ -40,9 +42,7 @@ def compress(
             help="The share of the tokens to keep: 0.3, or with --budget all that fit.",
         ),
     ] = None,
-    budget: Annotated[
-        int | None, typer.Option(min=1, metavar="TOKENS", help="A hard limit on the messages.")
-    ] = None,
+    budget: Annotated[int | None, budget_option("A hard limit on the messages.")] = None,
     format: Annotated[
         Literal["full", "compact", "messages"],
         typer.Option(
@@ -74,7 +74,7 @@ def compress(
     from longthread.context import compress as library
     from longthread.messages.saved import json_text
 
-    with files.errors_as_one_line():
+    with errors_as_one_line():
         if file and input:
             raise ConfigError("give FILE or --input, not both")
         if format != "full" and (json or stats_only):

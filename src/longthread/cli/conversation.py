@@ -127,12 +127,13 @@ class Conversation:
     def _settle(self, call: ToolCall) -> None:
         """Run a call or decline it, as the user says."""
         answer = "y" if call.name in self._trusted else self._ask_about(call)
-        if answer.lower() in ("a", "always"):
+        choice = answer.lower()
+        if choice in ("a", "always"):
             self._trusted.add(call.name)
-        if answer.lower() in ("y", "yes", "a", "always"):
+        if choice in ("y", "yes", "a", "always"):
             asyncio.run(self._use(call))
         else:
-            reason = "" if answer.lower() in ("n", "no") else answer
+            reason = "" if choice in ("n", "no") else answer
             result = self.agent.decline_tool_call(call, thread=self.thread, reason=reason)
             self.screen.show(ToolResultEvent(result))
 

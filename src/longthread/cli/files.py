@@ -1,19 +1,18 @@
-"""Input, output and errors for the commands that work on a saved conversation."""
+"""Input and output for the commands that work on a saved conversation."""
 
 from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from longthread.errors import ConfigError, LongthreadError, MessageError
-from longthread.text import printable, well_formed
+from longthread.errors import ConfigError, MessageError
+from longthread.text import well_formed
 
 if TYPE_CHECKING:
     from longthread.messages.formats import Format
@@ -25,25 +24,6 @@ FormatOption = Annotated[
     Literal["openai", "anthropic"] | None,
     typer.Option("--from", help="The format of the messages. By default it is detected."),
 ]
-
-
-def say(text: str) -> None:
-    """One line on standard error."""
-    typer.echo(" ".join(printable(text).split()), err=True)
-
-
-@contextmanager
-def errors_as_one_line() -> Iterator[None]:
-    try:
-        yield
-    except BrokenPipeError:  # typer ends quietly when the reader has had enough
-        raise
-    except OSError as error:
-        say(f"Error: {error.filename or 'the output'}: {error.strerror}")
-        raise typer.Exit(1) from None
-    except LongthreadError as error:
-        say(f"Error: {error}")
-        raise typer.Exit(1) from None
 
 
 def read_conversation(file: str, format: Format | None) -> Saved:

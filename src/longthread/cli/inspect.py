@@ -9,7 +9,8 @@ from typing import Annotated
 import typer
 
 from longthread.cli import files
-from longthread.cli.sessions import Project
+from longthread.cli.options import Project, budget_option, model_option
+from longthread.cli.output import errors_as_one_line, say
 from longthread.errors import ConfigError
 
 
@@ -34,17 +35,10 @@ def inspect(
         bool, typer.Option("--json", "-j", help="Write the figures in place of the page.")
     ] = False,
     model: Annotated[
-        str | None,
-        typer.Option(
-            "--model",
-            "-m",
-            metavar="PROVIDER/MODEL",
-            help="By default the conversation's own, else openai/gpt-4.1.",
-        ),
+        str | None, model_option("By default the conversation's own, else openai/gpt-4.1.")
     ] = None,
     budget: Annotated[
-        int | None,
-        typer.Option(min=1, metavar="TOKENS", help="By default what the model's window allows."),
+        int | None, budget_option("By default what the model's window allows.")
     ] = None,
     project: Project = None,
     source_format: files.FormatOption = None,
@@ -58,7 +52,7 @@ def inspect(
     from longthread.inspection import inspect_saved, inspect_thread, page_of
     from longthread.messages.saved import json_text
 
-    with files.errors_as_one_line():
+    with errors_as_one_line():
         if project is None and _names_a_file(source):
             report = inspect_saved(files.read_conversation(source, source_format), model, budget)
             path = Path("conversation" if source == files.STANDARD else source)
@@ -66,10 +60,10 @@ def inspect(
         elif source_format:
             raise ConfigError(f"--from is for files, and there is no file {source!r}")
         else:
-            from longthread.cli.stored import find
+            from longthread.cli.stored import find, load
 
             home, info = find(source, project)
-            thread = home.get_session(id=info["id"], tool_hide_rules=()).thread
+            thread = load(home, info).thread
             report = inspect_thread(thread, model, budget)
             title = info["name"] or info["id"]
             stem = re.sub(r"\W+", "-", title).strip("-")[:60] or info["id"]
@@ -80,7 +74,7 @@ def inspect(
         output = output or f"{stem}.context.html"
         files.write(page_of(report, title), output, source=source)
         if output != files.STANDARD:
-            files.say(f"Wrote {Path(output).absolute().as_uri()}")
+            say(f"Wrote {Path(output).absolute().as_uri()}")
 
 
 def _names_a_file(source: str) -> bool:

@@ -21,9 +21,10 @@ from longthread.text import printable
 
 # HTML stays text, or rich would drop the `<T>` of `Vec<T>`. So do the definitions of links,
 # which come too late for what is already printed.
-_SYNTAX = ["strikethrough", "table"], ["html_block", "html_inline", "reference"]
-_PARSER = MarkdownIt().enable(_SYNTAX[0]).disable(_SYNTAX[1])
-_BLOCK_PARSER = MarkdownIt().enable(_SYNTAX[0]).disable([*_SYNTAX[1], "inline"])
+_DISABLED = ["html_block", "html_inline", "reference"]
+_ENABLED = ["strikethrough", "table"]
+_PARSER = MarkdownIt().enable(_ENABLED).disable(_DISABLED)
+_BLOCK_PARSER = MarkdownIt().enable(_ENABLED).disable([*_DISABLED, "inline"])
 
 _PREVIEW_CHARACTERS = 4_000
 # An open block is parsed again only when it has grown by this factor: linear work in all.

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from longthread.cli.files import errors_as_one_line, say
-from longthread.cli.options import ConfigFile, Folder, User, configure
+from longthread.cli.options import ConfigFile, Folder, User, configure, model_option
+from longthread.cli.output import errors_as_one_line, put, say
 from longthread.errors import ConfigError
-from longthread.text import one_line, printable
+from longthread.text import one_line
 
 if TYPE_CHECKING:
     from longthread.memory.memory import Memory
@@ -65,13 +65,13 @@ def search(
 @app.command()
 def show(id: Id) -> None:
     """Print a memory in full, and the turns that it came from."""
-
-    record = (memory := _open()).get(id)
-    print(printable(record.text))
+    memory = _open()
+    record = memory.get(id)
+    put(record.text)
     if record.tags:
-        print(printable(f"Tags: {', '.join(record.tags)}"))
+        put(f"Tags: {', '.join(record.tags)}")
     if record.sources:
-        print("From:")
+        put("From:")
         _list(map(memory.get, record.sources))
 
 
@@ -105,13 +105,10 @@ def forget(
 
 @app.command()
 def flush(
-    model: Annotated[
-        str | None,
-        typer.Option("--model", "-m", metavar="PROVIDER/MODEL", help="By default, as configured."),
-    ] = None,
+    model: Annotated[str | None, model_option("By default, as configured.")] = None,
 ) -> None:
     """Have a model write the summaries and facts that are still due."""
-    print(f"Episodes summarised: {_open(model).flush()}")
+    put(f"Episodes summarised: {_open(model).flush()}")
 
 
 def _open(model: str | None = None) -> Memory:
@@ -126,5 +123,5 @@ def _list(records: Iterable[Record]) -> bool:
 
     lines = [f"{r.id:>5}  {label(r):26}  {one_line(r.text, 200)}" for r in records]
     for line in lines:
-        print(printable(line))
+        put(line)
     return bool(lines)

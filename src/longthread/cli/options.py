@@ -1,9 +1,9 @@
-"""The options that say where the settings and the data are."""
+"""The options that several commands take."""
 
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -20,6 +20,17 @@ Folder = Annotated[
 User = Annotated[
     str | None, typer.Option("--user", metavar="NAME", help="Whose memory [your login name].")
 ]
+Project = Annotated[
+    str | None, typer.Option("--project", metavar="NAME", help="Only in this project.")
+]
+
+
+def model_option(help: str) -> Any:
+    return typer.Option("--model", "-m", metavar="PROVIDER/MODEL", help=help)
+
+
+def budget_option(help: str) -> Any:
+    return typer.Option("--budget", min=1, metavar="TOKENS", help=help)
 
 
 def configure(file: Path | None, folder: Path | None, user: str | None = None) -> Config:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import io
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -16,6 +15,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from longthread.cli.markdown import MarkdownStream
+from longthread.cli.output import replace_unencodable
 from longthread.messages import StreamEvent, ToolCallEvent, ToolResultEvent
 from longthread.text import one_line, printable
 
@@ -24,8 +24,7 @@ _TOOL_LINE = 160
 
 
 def open_screen() -> Screen:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # its encoding may lack some of a reply
+    replace_unencodable()
     console = Console()
     if sys.stdout.isatty() and console.is_interactive:
         return TerminalScreen(console)

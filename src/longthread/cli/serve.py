@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from longthread.cli.options import ConfigFile, configure
+from longthread.cli.options import ConfigFile, budget_option, configure
+from longthread.cli.output import errors_as_one_line, say
 
 
 def serve(
@@ -13,8 +14,7 @@ def serve(
         typer.Option(metavar="URL", help="Also be a proxy to this provider's base URL."),
     ] = None,
     budget: Annotated[
-        int | None,
-        typer.Option(min=1, metavar="TOKENS", help="The most that the proxy sends in one request."),
+        int | None, budget_option("The most that the proxy sends in one request.")
     ] = None,
     host: Annotated[
         str,
@@ -32,7 +32,7 @@ def serve(
     from longthread import config
     from longthread.errors import ConfigError, ContextWarning, needs_extra
 
-    try:
+    with errors_as_one_line():
         with needs_extra("server"):
             import uvicorn
 
@@ -46,13 +46,13 @@ def serve(
             raise ConfigError("--budget is the proxy's, so it needs --upstream")
         app = create_app(upstream=upstream, budget=budget, token=token)
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family, backlog=1_024)
-    except (ConfigError, OSError) as error:
-        typer.echo(f"Error: {error}", err=True)
-        raise typer.Exit(1) from None
+        try:
+            listener = socket.create_server((host, port), family=family, backlog=1_024)
+        except OSError as error:
+            raise ConfigError(str(error)) from None
     # Connections inherit this. Without it, each small write of a stream waits for the one before.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     warnings.simplefilter("ignore", ContextWarning)  # they are about callers' text, not the server
     name = f"[{host}]" if ":" in host else host
-    typer.echo(f"Listening on http://{name}:{listener.getsockname()[1]}", err=True)
+    say(f"Listening on http://{name}:{listener.getsockname()[1]}")
     uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])

@@ -40,6 +40,11 @@ def find(name: str, project: str | None) -> Found:
     return found[0]
 
 
+def load(home: ChatProject, info: SessionInfo) -> ChatSession:
+    """For reading only, so it needs no hide rules, whose functions could not be stored."""
+    return home.get_session(id=info["id"], tool_hide_rules=())
+
+
 @contextlib.contextmanager
 def chat_session(
     name: str | None, project: str | None, fresh: Thread, screen: Screen, *, interactive: bool

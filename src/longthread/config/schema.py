@@ -188,5 +188,6 @@ def _keys(section: type[BaseModel]) -> Iterable[str]:
             yield from (f"{name}.{key}" for key in _keys(field.annotation))
 
 
-def _nearest(word: str, known: Iterable[str], likeness: float) -> str:
-    return "".join(difflib.get_close_matches(word, list(known), 1, likeness))
+def _nearest(word: str, known: Iterable[str], likeness: float) -> str | None:
+    matches = difflib.get_close_matches(word, list(known), n=1, cutoff=likeness)
+    return matches[0] if matches else None

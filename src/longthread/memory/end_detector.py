@@ -54,7 +54,7 @@ class EndDetector:
         if not 0 < waiting < _MOST_FRAGMENTS:
             return True
         lines = [
-            f"{message.role}{' (unanswered)' * (age < waiting)}: "
+            f"{message.role}{' (unanswered)' if age < waiting else ''}: "
             + to_json(message.content[-_ENDING:]).decode()
             for age, message in enumerate(recent[: waiting + 2])
         ]

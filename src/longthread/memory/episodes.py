@@ -94,14 +94,14 @@ class Episodes:
             ids = select(c.id).where(*waiting, c.conversation == conversation, c.session == session)
             ids = ids.order_by(c.at, c.id).limit(_MOST_TURNS + 1).correlate(None)
             turns = self._records.read(c.id.in_(ids))
-            if ended := turns and self._ended(turns, now):
+            if turns and (ended := self._ended(turns, now)):
                 return ended
         return ()
 
     def _ended(self, turns: list[Record], now: float | None) -> list[Record]:
         # A reply follows at once, so it says nothing of the pace.
         asks = [turn.speaker != ASSISTANT for turn in turns]
-        paced = [i for i, is_ask in enumerate(asks) if is_ask or not i or not asks[i - 1]]
+        paced = [i for i, is_ask in enumerate(asks) if is_ask or i == 0 or not asks[i - 1]]
         first, *later = self._splitter.split([turns[i].at.timestamp() for i in paced])
         sizes = accumulate(min(len(turn.text), LONGEST_TURN) for turn in turns[:_MOST_TURNS])
         end = sum(size <= _MOST_TEXT for size in sizes)

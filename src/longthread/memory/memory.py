@@ -49,7 +49,7 @@ class Memory:
         lang: str | None = None,
     ) -> None:
         if embeddings is True and (configured := config.own("embeddings_model")):
-            embeddings = configured.lower() != "none" and configured
+            embeddings = False if configured.lower() == "none" else configured
         self._prompts = Prompts(lang)
         self.records = Records(open_database(url), user)
         self.searcher = Searcher(self.records, embeddings)

@@ -120,9 +120,6 @@ class Records:
             return found[0]
         raise _missing(id)
 
-    def unsummarised(self) -> list[Record]:
-        return self.read(memories.c.kind == "turn", memories.c.episode.is_(None))
-
     def newest(
         self,
         kinds: Collection[Kind] = KINDS,
@@ -176,16 +173,11 @@ class Records:
             connection.execute(delete(passages).filter_by(memory=id))
         self.database.scrub()
 
-    def forget(self, id: int) -> None:
-        if not self.erase(self._one(id)):
-            raise _missing(id)
-
-    def erase(self, *conditions: ColumnElement[bool]) -> int:
+    def erase(self, *conditions: ColumnElement[bool]) -> None:
         """With no condition, all of this user's memories."""
         with self.writing() as connection:
-            erased = connection.execute(delete(memories).where(self._mine(*conditions))).rowcount
+            connection.execute(delete(memories).where(self._mine(*conditions)))
         self.database.scrub()
-        return erased
 
     def _mine(self, *conditions: ColumnElement[bool]) -> ColumnElement[bool]:
         return and_(memories.c.user == self.user, *conditions)

@@ -123,10 +123,12 @@ class Conversations:
 
     def _keep(self, key: bytes, conversation: Conversation, size: int) -> None:
         with self._lock:
-            self._size += size - self._kept.pop(key, (None, 0))[1]
+            _, replaced = self._kept.pop(key, (None, 0))
             self._kept[key] = conversation, size
+            self._size += size - replaced
             while self._size > _CACHED_BYTES:
-                self._size -= self._kept.popitem(last=False)[1][1]
+                _, (_, evicted) = self._kept.popitem(last=False)
+                self._size -= evicted
 
 
 def _prefix_keys(scope: bytes, items: Sequence[bytes]) -> list[bytes]:

@@ -43,7 +43,9 @@ class Filter(ABC):
         if not self._read(data):
             return b"" if data and self._goes_on else event  # such as [DONE]
         changed = self._event(data)
-        return event if changed is data else changed and with_data(event, changed)
+        if changed is data:
+            return event
+        return with_data(event, changed) if changed else b""
 
     def whole(self, body: bytes) -> bytes:
         return _edited(body, self._whole) if self._read(body) else body
@@ -61,7 +63,10 @@ class Filter(ABC):
 
     def _is_recall(self, name: object) -> bool:
         found = self._name is not None and name == self._name
-        self._recalls, self._others = self._recalls + found, self._others + (not found)
+        if found:
+            self._recalls += 1
+        else:
+            self._others += 1
         return found
 
     @abstractmethod
@@ -119,7 +124,8 @@ class ChatFilter(Filter):
         name = (call.get("function") or call.get("custom") or {}).get("name")
         known = self._calls.get(index)
         if name and (not known or (id and id != known[0])):
-            known = self._calls[index] = id, None if self._is_recall(name) else self._others - 1
+            place = None if self._is_recall(name) else self._others - 1
+            known = self._calls[index] = (id, place)
         if known and self._recalls and index is not None:
             call["index"] = known[1]
         return not known or known[1] is not None

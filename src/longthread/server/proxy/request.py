@@ -40,16 +40,14 @@ class ClientRequest:
     def __init__(self, body: bytes, format: Format, caller: bytes) -> None:
         self.body, self.format, self.caller = body, format, caller
         self._fields: Json = _split(body)
-        field = self._field
-        self.model: str = field("model", str) or ""
-        self.max_tokens: int | None = field("max_completion_tokens", int) or field(
-            "max_tokens", int
-        )
-        self._tools: list[Json] = field("tools", list) or []
+        self.model: str = self._field("model", str) or ""
+        limit = self._field("max_completion_tokens", int) or self._field("max_tokens", int)
+        self.max_tokens: int | None = limit
+        self._tools: list[Json] = self._field("tools", list) or []
         taken = {t.name or t.function.name for t in msgspec.convert(self._tools, list[_Tool])}
         free = (name for name in recall.NAMES if name not in taken)
         # With several choices there is no one reply to answer.
-        self.recall_name = next(free, None) if field("n", int) in (None, 1) else None
+        self.recall_name = next(free, None) if self._field("n", int) in (None, 1) else None
         self._marks: list[Json] = []
 
     @property

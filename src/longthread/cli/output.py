@@ -1,0 +1,43 @@
+"""The lines that commands print, and how they fail."""
+
+from __future__ import annotations
+
+import io
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import typer
+
+from longthread.errors import LongthreadError
+from longthread.text import printable
+
+
+def put(text: str) -> None:
+    """A result, on standard output."""
+    print(printable(text))
+
+
+def say(text: str) -> None:
+    """One line on standard error."""
+    typer.echo(" ".join(printable(text).split()), err=True)
+
+
+def replace_unencodable() -> None:
+    """Standard output's encoding may lack some characters of a message."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+
+
+@contextmanager
+def errors_as_one_line() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:  # typer ends quietly when the reader has had enough
+        raise
+    except LongthreadError as error:
+        say(f"Error: {error}")
+        raise typer.Exit(1) from None
+    except OSError as error:
+        say(f"Error: {error.filename or 'the output'}: {error.strerror or error}")
+        raise typer.Exit(1) from None
