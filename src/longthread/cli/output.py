@@ -15,6 +15,7 @@ from longthread.text import printable
 
 def put(text: str) -> None:
     """A result, on standard output."""
+    replace_unencodable()
     print(printable(text))
 
 
@@ -25,7 +26,7 @@ def say(text: str) -> None:
 
 def replace_unencodable() -> None:
     """Standard output's encoding may lack some characters of a message."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors != "replace":
         sys.stdout.reconfigure(errors="replace")
 
 

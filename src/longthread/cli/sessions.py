@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from longthread.cli.options import ConfigFile, Folder, Project, configure
-from longthread.cli.output import errors_as_one_line, put, replace_unencodable, say
+from longthread.cli.output import errors_as_one_line, put, say
 from longthread.errors import ConfigError, NameTakenError
 from longthread.text import one_line
 
@@ -23,7 +23,6 @@ Name = Annotated[str, typer.Argument(metavar="NAME", help="A session's name, or 
 @app.callback(invoke_without_command=True)
 def sessions(context: typer.Context, folder: Folder = None, config_file: ConfigFile = None) -> None:
     """List, show, search, export, import and delete stored conversations."""
-    replace_unencodable()
     context.with_resource(errors_as_one_line())
     configure(config_file, folder)
     if context.invoked_subcommand is None:
