@@ -137,7 +137,9 @@ class Handler(BaseHTTPRequestHandler):
         self.server.headers.append(self.headers)
         self.server.paths.append(self.path)
         self.server.bodies.append(body)
-        raw = self.server.answer(json.loads(body.decode()), self.path.partition("?")[0].rpartition("/")[2])
+        raw = self.server.answer(
+            json.loads(body.decode()), self.path.partition("?")[0].rpartition("/")[2]
+        )
         self.send_response(raw.status)
         headers = {"content-type": raw.content_type, "transfer-encoding": "chunked", **raw.headers}
         for name, value in headers.items():
