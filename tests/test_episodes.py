@@ -83,6 +83,19 @@ def test_flush_writes_every_episode_and_newer_facts_supersede(db):
     assert (memory.flush(), texts(memory, "fact"), memory.search("Lisbon")) == (0, [], [])
 
 
+def test_forgetting_a_fact_keeps_the_other_facts_of_its_turn(db):
+    memory = memory_of(scribe())
+    both, other = say(memory, "I am vegan and I keep bees"), say(memory, "The bees are well")
+    vegan = memory.add("Is vegan.", kind="fact", sources=[both])
+    memory.add("Keeps bees.", kind="fact", sources=[both, other])
+
+    memory.forget(vegan)
+
+    assert [(r.text, r.sources) for r in memory.list(kinds=["fact"])] == [("Keeps bees.", (other,))]
+    assert [hit.text for hit in memory.search("bees", kinds=["fact"])] == ["Keeps bees."]
+    assert not any("vegan" in record.text for record in memory.list(superseded=True))
+
+
 def test_an_older_episode_does_not_undo_a_newer_fact():
     memory = memory_of(scribe(("Lives in Lisbon.", [1], []), ("Lives in Oslo.", [1], [1])))
     for text, day in ("I live in Lisbon", 30), ("I live in Oslo", 0):

@@ -87,7 +87,7 @@ def forget(
     everything: Annotated[bool, typer.Option("--all", help="All of this user's.")] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before --all.")] = False,
 ) -> None:
-    """Erase a memory, with the turns that it came from and all that was derived from them."""
+    """Erase a memory and the turns that it came from. A fact leaves the other facts."""
     from longthread.cli.keyboard import can_ask
 
     if everything == (id is not None):

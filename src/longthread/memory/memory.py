@@ -115,10 +115,14 @@ class Memory:
         """Erase a memory, and what was derived from it.
 
         A fact or an episode takes its turns with it, since they would go on saying the same.
+        A fact leaves the other facts from those turns, under new ids.
         """
         record = self.get(id)
         turns = () if record.kind == "turn" else record.sources
-        self.records.erase(memories.c.id.in_([id, *turns]))
+        facts = self.list(kinds=["fact"]) if record.kind == "fact" else []
+        others = [fact for fact in facts if fact.id != id and {*fact.sources} & {*turns}]
+        if ids := self.records.erase(memories.c.id.in_([id, *turns]), sparing=others):
+            self.searcher.index(ids)
 
     def forget_all(self) -> None:
         self.records.erase()

@@ -80,6 +80,11 @@ class Record:
     superseded_by: int | None
     episode: int | None
 
+    def as_draft(self, turns: set[int]) -> Draft:
+        """The same memory, citing only those of its sources that are among these turns."""
+        said = self.text, self.kind, self.speaker, self.at
+        return Draft(*said, self.conversation, self.session, self.tags, turns & {*self.sources})
+
 
 @dataclass(frozen=True)
 class Records:
@@ -173,11 +178,19 @@ class Records:
             connection.execute(delete(passages).filter_by(memory=id))
         self.database.scrub()
 
-    def erase(self, *conditions: ColumnElement[bool]) -> None:
-        """With no condition, all of this user's memories."""
+    def erase(self, *conditions: ColumnElement[bool], sparing: Sequence[Record] = ()) -> list[int]:
+        """With no condition, all of this user's memories.
+
+        A spared record goes with its source like any other, so it is stored again in the same
+        transaction, with the sources that are left. Returns the new ids of those.
+        """
         with self.writing() as connection:
             connection.execute(delete(memories).where(self._mine(*conditions)))
+            cited = {turn for record in sparing for turn in record.sources}
+            left = set(connection.scalars(select(memories.c.id).where(memories.c.id.in_(cited))))
+            ids = [self._insert(connection, record.as_draft(left)) for record in sparing]
         self.database.scrub()
+        return ids
 
     def _mine(self, *conditions: ColumnElement[bool]) -> ColumnElement[bool]:
         return and_(memories.c.user == self.user, *conditions)
