@@ -1,4 +1,10 @@
-"""Bridges between blocking and async code, over one event loop that the library owns."""
+"""Bridges between blocking and async code, so that each piece of logic is written once.
+
+A blocking call can drive a coroutine in two ways. `run` and `iterate` take any coroutine, and wait
+for it on an event loop that the library owns. `run_here` and `iterate_here` need no loop and no
+switch of threads, but their coroutine must never suspend: where it `may_block` it waits by
+blocking, and it passes whatever needs a loop through `on_loop` or `looped`.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +15,7 @@ import functools
 import os
 import queue
 import threading
-from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator
 from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
@@ -30,16 +36,64 @@ class _Shared:
         self.idle: list[queue.SimpleQueue[Callable[[], None]]] = []
 
 
-_shared = _Shared()
+class _OfThread(threading.local):
+    held_up: asyncio.AbstractEventLoop | None = None  # the loop in which a blocking call was made
+
+
+_shared, _of_thread = _Shared(), _OfThread()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_shared.reset)
 
 
-def running_loop() -> asyncio.AbstractEventLoop | None:
+running_loop = asyncio._get_running_loop  # None where there is none, without an exception
+
+
+def may_block() -> bool:
+    """Whether a blocking call is driving this coroutine, so that no event loop will resume it."""
+    return running_loop() is _of_thread.held_up
+
+
+def run_here(coroutine: Awaitable[T]) -> T:
+    """The result of a coroutine that never suspends."""
+    loop, outer = running_loop(), _of_thread.held_up
+    _of_thread.held_up = loop
     try:
-        return asyncio.get_running_loop()
-    except RuntimeError:
-        return None
+        coroutine.send(None)  # type: ignore[attr-defined]
+    except StopIteration as end:
+        result: T = end.value
+        return result
+    finally:
+        _of_thread.held_up = outer
+    raise AssertionError("a coroutine that may block has suspended")
+
+
+def iterate_here(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
+    """The items of an async generator that never suspends."""
+    try:
+        while True:
+            yield run_here(anext(items))
+    except StopAsyncIteration:
+        return
+    finally:
+        run_here(items.aclose())
+
+
+async def on_loop(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Await a coroutine that needs an event loop, from one that may have none."""
+    return run(coroutine) if may_block() else await coroutine
+
+
+def looped(
+    items: AsyncGenerator[T, None], run_ahead: Callable[[T], bool] = lambda _: False
+) -> AsyncGenerator[T, None]:
+    """`on_loop` for an async generator."""
+
+    async def waited_for() -> AsyncGenerator[T, None]:
+        with contextlib.closing(iterate(items, run_ahead)) as blocking:
+            for item in blocking:
+                yield item
+
+    return waited_for() if may_block() else items
 
 
 def _library_loop() -> asyncio.AbstractEventLoop:
@@ -141,11 +195,13 @@ def iterate(
 
 
 async def in_thread(function: Callable[[], T]) -> T:
-    """Run a blocking function on a daemon thread.
+    """Run a blocking function on a daemon thread, or on this one if it may block.
 
     asyncio's own pool is small and is joined at exit: there, one hung tool would starve the
     others and keep the program from ending.
     """
+    if may_block():
+        return function()
     loop, context = asyncio.get_running_loop(), contextvars.copy_context()
     outcome: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
 

@@ -125,7 +125,7 @@ class Agent(ModelNode):
         return run.reply
 
     def invoke(self, thread: Conversation, **options: Unpack[RunOptions]) -> AIMessage:
-        return runtime.run(self.ainvoke(thread, **options))
+        return runtime.run_here(self.ainvoke(thread, **options))
 
     def astream_events(
         self, thread: Conversation, **options: Unpack[RunOptions]
@@ -136,7 +136,7 @@ class Agent(ModelNode):
     def stream_events(
         self, thread: Conversation, **options: Unpack[RunOptions]
     ) -> Generator[StreamEvent, None, None]:
-        return runtime.iterate(self.astream_events(thread, **options), _is_text)
+        return runtime.iterate_here(self.astream_events(thread, **options))
 
     async def astream(
         self, thread: Conversation, **options: Unpack[RunOptions]
@@ -241,10 +241,6 @@ def _checked(memory: LongTermMemory | None) -> LongTermMemory | None:
 
 def _prompt(text: str | None) -> SystemMessage | None:
     return None if text is None else SystemMessage(text, id=AGENT_PROMPT_ID)
-
-
-def _is_text(event: StreamEvent) -> bool:
-    return event.kind == "assistant" or event.kind == "thinking"
 
 
 def _as_chunk(event: StreamEvent) -> AIMessageChunk | ToolMessage:

@@ -11,6 +11,7 @@ from typing import cast
 
 from msgspec.structs import replace
 
+from longthread import runtime
 from longthread.agent import traced
 from longthread.agent.note import write_note
 from longthread.agent.remembering import Remembering
@@ -78,10 +79,14 @@ class Run:
     def events(self) -> AsyncGenerator[StreamEvent, None]:
         return traced.turn(self, self._steps())
 
+    async def prepare(self) -> None:
+        preparation = self.model.prepare()
+        await (runtime.on_loop(preparation) if self.model.needs_loop else preparation)
+        await self.toolset.prepare()
+
     async def _steps(self) -> AsyncGenerator[StreamEvent, None]:
         try:
-            await self.model.prepare()
-            await self.toolset.prepare()
+            await self.prepare()
             if self.memory:
                 await self.memory.withdraw_outdated()
                 if asks := self.memory.unheard():
@@ -120,8 +125,7 @@ class Run:
             text: list[str] = []
             shown = False
             try:
-                request = offer.request(view.messages, self.stream)
-                async with aclosing(traced.generate(self.model, request)) as parts:
+                async with aclosing(self._generate(view, offer)) as parts:
                     async for part in parts:
                         if isinstance(part, AIMessage):
                             reply = part
@@ -137,7 +141,7 @@ class Run:
                     if shown or not attempts_left or not self._adapt(view, offer, error):
                         raise
                 continue
-            except (asyncio.CancelledError, GeneratorExit):
+            except (asyncio.CancelledError, GeneratorExit, KeyboardInterrupt):
                 # The user has read this much. A stream that is closed late must not cut in, though.
                 async with log:
                     if text and log.asker is self and log.version == version:
@@ -152,6 +156,10 @@ class Run:
             self.sizing.calibrate(thread, view, reply.usage)
             self._keep(reply, view, version)
 
+    def _generate(self, view: View, offer: Offer) -> traced.Parts:
+        parts = traced.generate(self.model, offer.request(view.messages, self.stream))
+        return runtime.looped(parts, lambda _: True) if self.model.needs_loop else parts
+
     async def _view(self) -> tuple[View, Offer]:
         thread = self.thread
         async with thread.log:
@@ -159,7 +167,7 @@ class Run:
             engine = thread.engine(budget)
             if not (thread.options.compression_prompt and engine.overflows(budget)):
                 return engine.view(budget), offer
-        note = await write_note(self.model, thread, budget, offer.specs)
+        note = await runtime.on_loop(write_note(self.model, thread, budget, offer.specs))
         async with thread.log:
             return thread.engine().view(budget, note), offer
 
@@ -211,11 +219,16 @@ class Run:
         ]
         if len(calls) == 1:
             yield ToolResultEvent(await self.use_tool(calls[0]))
-            return
+        elif calls:
+            async with aclosing(runtime.looped(self._use_at_once(calls))) as results:
+                async for result in results:
+                    yield ToolResultEvent(result)
+
+    async def _use_at_once(self, calls: list[ToolCall]) -> AsyncGenerator[ToolMessage, None]:
         tasks = [asyncio.ensure_future(self.use_tool(call)) for call in calls]
         try:
             for finished in asyncio.as_completed(tasks):
-                yield ToolResultEvent(await finished)
+                yield await finished
         finally:
             for task in tasks:
                 task.cancel()
@@ -227,7 +240,8 @@ class Run:
         async with log:
             pending = own_call(call, self._due())
             log.append(Started((call.id,)))
-        result = await answer(call, self.toolset.for_thread(self.thread), self.tool_timeout)
+        tools = self.toolset.for_thread(self.thread)
+        result = await runtime.on_loop(answer(call, tools, self.tool_timeout))
         if call.args != pending.args:  # or the model would report on what it had asked for
             result = result.with_text(f"(The user ran it with {call.arguments}.)\n{result.content}")
         async with log:

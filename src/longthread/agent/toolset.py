@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from msgspec import Struct
 
+from longthread import runtime
 from longthread.context import recall
 from longthread.messages import Json, Message, to_json
 from longthread.models import Request, ToolSpec
@@ -40,7 +41,7 @@ class Toolset:
 
     async def prepare(self) -> None:
         """Take in the tools that have to be fetched, such as an MCP server's."""
-        if self._fetches and (tools := await load(self._sources)) != self.tools:
+        if self._fetches and (tools := await runtime.on_loop(load(self._sources))) != self.tools:
             self._offer(tools)
 
     def _offer(self, tools: dict[str, Tool]) -> None:

@@ -13,6 +13,7 @@ from longthread.errors import ConfigError
 from longthread.memory.prompts import Prompts
 from longthread.messages import SystemMessage
 from longthread.models import ModelSettings
+from longthread.models.connections import LOOPBACK
 from longthread.models.defaults import keyed_model
 from longthread.models.providers import PROVIDERS
 from longthread.thread import Thread
@@ -20,7 +21,6 @@ from longthread.tools import Tool
 
 LOCAL_MODEL = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
 _SWITCH = {"on": True, "off": False}
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 def open_agent(
@@ -89,7 +89,7 @@ def _local_model(note: Callable[[str], None]) -> str:
 def _is_local(provider: str, base_url: str | None) -> bool:
     if provider:
         return provider == "local" or (provider in PROVIDERS and PROVIDERS[provider].self_hosted)
-    return urlsplit(base_url or _setting("BASE_URL") or "").hostname in _LOOPBACK
+    return urlsplit(base_url or _setting("BASE_URL") or "").hostname in LOOPBACK
 
 
 def _setting(name: str) -> str | None:

@@ -51,6 +51,7 @@ class Model(ABC):
         window: Its context window, if that is known for certain.
         max_tokens: The most that a reply may hold, if that was set.
         takes_tools: False once the model has refused a request for having tools.
+        needs_loop: False if a blocking call can drive it on its own thread; see `runtime`.
     """
 
     name: str
@@ -59,6 +60,7 @@ class Model(ABC):
     max_tokens: int | None = None
     takes_tools: bool = True
     self_hosted: bool = False
+    needs_loop: bool = True
 
     async def prepare(self) -> None:  # noqa: B027
         """Do whatever must be done before `window` is right."""

@@ -16,7 +16,7 @@ from longthread.models.settings import ModelSettings
 
 
 class EmbeddedModel(Model):
-    provider, self_hosted = "local", True
+    provider, self_hosted, needs_loop = "local", True, False
 
     def __init__(self, name: str, settings: ModelSettings) -> None:
         if needless := settings.keys() & {"api_key", "provider"}:

@@ -1,30 +1,20 @@
-"""Sends requests to one address, over connections that all models of an event loop share."""
+"""Sends requests to one address, and reads their replies."""
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
-import functools
 import re
-import ssl
 import time
-from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
-from typing import ClassVar
-from urllib.request import getproxies, proxy_bypass
 
 import httpx2
 
 from longthread.errors import ConfigError, ModelConnectionError, ModelTimeoutError
+from longthread.models.connections import Route, lend
 from longthread.models.failures import classify
 
 _CONNECT_SECONDS = 10
 _LARGEST_BODY = 2**28  # bytes, of a whole reply or of one event
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
-
-_MOST_IDLE = 256
-
-_Route = tuple[str, str | None]  # an origin, and the proxy to reach it through
 
 
 class Address:
@@ -41,9 +31,8 @@ class Address:
         if path.startswith("/messages") and not re.search(r"/v\d+$", folder):
             folder += "/v1"  # Anthropic's SDK takes the address without it
         self.url, self.timeout = base.copy_with(path=folder + path), timeout
-        origin = f"{self.url.scheme}://{self.url.netloc.decode()}"
-        self._shown = origin + self.url.path  # a query may hold a key
-        self._route = origin, _proxy_for(self.url)
+        self._route = Route.to(self.url)
+        self._shown = self._route.origin + self.url.path  # a query may hold a key
         limits = httpx2.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS))
         self._extensions = {"timeout": limits.as_dict()}
 
@@ -58,7 +47,7 @@ class Address:
         )
         try:
             async with (
-                (await _Connections.current()).lend(self._route) as transport,
+                lend(self._route) as transport,
                 contextlib.aclosing(await transport.handle_async_request(request)) as response,
             ):
                 yield response
@@ -142,64 +131,3 @@ def data_of(block: bytes) -> bytes:
     if b"\n" not in block:
         return block[5:] if block.startswith(b"data:") else b""
     return b"\n".join(line[5:] for line in block.split(b"\n") if line.startswith(b"data:"))
-
-
-def _proxy_for(url: httpx2.URL) -> str | None:
-    proxies = getproxies()
-    proxy = proxies.get(url.scheme) or proxies.get("all")
-    if not proxy or url.host in _LOOPBACK or proxy_bypass(url.host):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
-
-
-@functools.cache
-def _tls(needed: bool) -> ssl.SSLContext:
-    """Loading the trusted certificates is slow, and plain HTTP needs none."""
-    return httpx2.create_ssl_context() if needed else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-
-
-class _Connections:
-    """One event loop's idle connections.
-
-    httpx2's pool looks at all its connections for each request, which with hundreds of
-    conversations costs more than the request. So each transport here holds just one.
-    """
-
-    _of_loop: ClassVar[dict[asyncio.AbstractEventLoop, _Connections]] = {}
-
-    def __init__(self) -> None:
-        self._idle: dict[_Route, list[httpx2.AsyncHTTPTransport]] = defaultdict(list)
-        self._lifetime = self._live()
-        self._closed = False
-
-    @classmethod
-    async def current(cls) -> _Connections:
-        loop = asyncio.get_running_loop()
-        if loop not in cls._of_loop:
-            cls._of_loop[loop] = cls()
-            await anext(cls._of_loop[loop]._lifetime)
-        return cls._of_loop[loop]
-
-    @contextlib.asynccontextmanager
-    async def lend(self, route: _Route) -> AsyncIterator[httpx2.AsyncHTTPTransport]:
-        origin, proxy = route
-        idle, secure = self._idle[route], origin.startswith("https")
-        transport = idle.pop() if idle else httpx2.AsyncHTTPTransport(_tls(secure), proxy=proxy)
-        try:
-            yield transport
-        finally:
-            if self._closed or len(idle) >= _MOST_IDLE:
-                await transport.aclose()
-            else:
-                idle.append(transport)
-
-    async def _live(self) -> AsyncGenerator[None, None]:
-        """A loop that shuts down closes its async generators; it offers no other hook."""
-        loop = asyncio.get_running_loop()
-        try:
-            yield
-        finally:
-            self._closed = True
-            del self._of_loop[loop]
-            for transport in [t for idle in self._idle.values() for t in idle]:
-                await transport.aclose()

@@ -24,6 +24,8 @@ _MISSHAPEN = (KeyError, TypeError, AttributeError, MessageError)  # blocks and u
 
 
 class RemoteModel(Model):
+    needs_loop = False
+
     def __init__(self, endpoint: Endpoint, settings: ModelSettings) -> None:
         self.name, self.provider = endpoint.model, endpoint.provider.name
         self.window, self.max_tokens = settings.get("context_window"), settings.get("max_tokens")

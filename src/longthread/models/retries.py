@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import random
 
+from longthread import runtime
 from longthread.errors import ModelError
 
 _FIRST_WAIT, _LONGEST_BACKOFF, _LONGEST_WAIT = 0.5, 8, 120  # seconds
@@ -16,5 +17,5 @@ async def wait_to_retry(error: ModelError, attempt: int, max_retries: int) -> bo
     wait = error.retry_after if error.retry_after and error.retry_after > 0 else backoff
     if not error.retryable or attempt >= max_retries or wait > _LONGEST_WAIT:
         return False
-    await asyncio.sleep(wait)
+    await runtime.on_loop(asyncio.sleep(wait))
     return True

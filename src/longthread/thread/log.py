@@ -138,11 +138,12 @@ class Log:
 
     def catch_up(self, read_from: Callable[[int], Sequence[LogEntry]]) -> None:
         """Take in what others have stored."""
-        with self._storing:
-            if news := read_from(self._stored):
-                with self._lock:
-                    self._cut(self._stored)
-                    self.load(news)
+        start = self._stored
+        read = read_from(start)
+        with self._storing, self._lock:
+            if news := read[self._stored - start :]:  # less what was stored from here meanwhile
+                self._cut(self._stored)
+                self.load(news)
 
     def _add(self, entries: Sequence[LogEntry]) -> None:
         self.entries += entries
@@ -182,19 +183,21 @@ class Log:
             self._opened_at = len(self.entries)
         self._depth += 1
 
-    def __exit__(self, *_: object) -> None:
-        if store := self._close():
+    def __exit__(self, kind: object, *_: object) -> None:
+        if store := self._close(kind):
             store()
 
     async def __aenter__(self) -> None:
         self.__enter__()
 
-    async def __aexit__(self, *_: object) -> None:
-        if store := self._close():
+    async def __aexit__(self, kind: object, *_: object) -> None:
+        if store := self._close(kind):
             await runtime.in_thread(store)
 
-    def _close(self) -> Callable[[], None] | None:
+    def _close(self, failure: object) -> Callable[[], None] | None:
         """Leave a transaction, and return what remains to be done outside the lock."""
+        if failure is KeyboardInterrupt:  # it can land anywhere, as between two running totals
+            self._history = None
         self._depth -= 1
         entries, end = self.entries, len(self.entries)
         must_store = self.journal and not self._depth and end > self._opened_at
@@ -204,7 +207,7 @@ class Log:
     def _store(self, entries: list[LogEntry], end: int) -> None:
         with self._storing:
             # By identity: an equal entry of another writer's may have taken its place.
-            if not any(entry is entries[end - 1] for entry in self.entries[end - 1 : end]):
+            if len(self.entries) < end or self.entries[end - 1] is not entries[end - 1]:
                 raise StorageError("this was not stored: another write came first, or failed")
             if self.journal and end > self._stored:
                 try:
