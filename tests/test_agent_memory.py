@@ -200,3 +200,35 @@ def test_concurrent_runs_of_one_agent_keep_their_users_apart(db):
     with ThreadPoolExecutor(8) as pool:
         for user, echo in zip(users, pool.map(ask, users), strict=True):
             assert [other for other in users if other in echo] == [user]
+
+
+@pytest.mark.parametrize("how", ["forget", "correct", "all", "session", "project", "ask first"])
+def test_erasing_a_memory_erases_what_other_sessions_quote_of_it(db, memory, agent, tmp_path, how):
+    telling, asking = (ChatProject.open(name).open_session("s") for name in ("told", "asked"))
+    HumanMessage(FACT) | telling.thread | agent(memory=memory)
+    HumanMessage(QUESTION) | asking.thread | agent(memory=memory)
+    fact, _, question, _ = (record.id for record in memory.list())
+    asking.export(file := tmp_path / "before.json")
+    assert "Zebulon" in file.read_text()
+
+    {
+        "forget": lambda: memory.forget(fact),
+        "correct": lambda: memory.correct(fact, "My parrot is called Quentin"),
+        "all": memory.forget_all,
+        "session": telling.delete,
+        "project": telling.project.delete,
+        "ask first": lambda: (memory.forget(question), memory.forget(fact)),
+    }[how]()
+
+    asking.export(file)
+    assert "Zebulon" not in file.read_text()
+    reloaded = asking.project.open_session("s").thread
+    assert [message.content for message in reloaded.messages_for_model()] == [QUESTION, "ok"]
+
+
+def test_erasing_a_memory_leaves_the_quotes_of_others(db, memory, agent):
+    memory.add(FACT)
+    other, project = memory.add("I row on Sundays"), ChatProject.open("p")
+    HumanMessage(QUESTION) | project.open_session("s").thread | agent(memory=memory)
+    memory.forget(other)
+    assert FACT in project.open_session("s").thread.messages_for_model()[0].content

@@ -27,6 +27,7 @@ from sqlalchemy import (
 from longthread.errors import ConfigError, MessageError, NotFoundError
 from longthread.store import codec
 from longthread.store.database import Database
+from longthread.store.quotes import unquoting
 from longthread.store.rows import checked_name
 from longthread.store.schema import memories, passages, sources
 
@@ -171,7 +172,7 @@ class Records:
     def correct(self, id: int, text: str) -> None:
         """Replace the text. What was derived from the old text is erased with it."""
         change = update(memories).where(self._one(id)).values(text=_encoded(text), episode=None)
-        with self.writing() as connection:
+        with self.writing() as connection, unquoting(connection, self._one(id)):
             if not connection.execute(change).rowcount:
                 raise _missing(id)
             connection.execute(delete(sources).filter_by(turn=id))
@@ -184,7 +185,7 @@ class Records:
         A spared record goes with its source like any other, so it is stored again in the same
         transaction, with the sources that are left. Returns the new ids of those.
         """
-        with self.writing() as connection:
+        with self.writing() as connection, unquoting(connection, self._mine(*conditions)):
             connection.execute(delete(memories).where(self._mine(*conditions)))
             cited = {turn for record in sparing for turn in record.sources}
             left = set(connection.scalars(select(memories.c.id).where(memories.c.id.in_(cited))))

@@ -18,7 +18,7 @@ from longthread.context.entries import (
     Shortened,
     Started,
 )
-from longthread.context.hiding import ToolResultHideRule
+from longthread.context.hide_rules import ToolResultHideRule
 from longthread.errors import MessageError
 from longthread.messages import AnyMessage, Json
 from longthread.thread.log import Calibrated, Forked, LogEntry, Spent, Switched

@@ -13,11 +13,25 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import platformdirs
-from sqlalchemy import URL, Connection, Delete, Engine, Insert, create_engine, event, exc, make_url
+from sqlalchemy import (
+    URL,
+    ColumnElement,
+    Connection,
+    Delete,
+    Engine,
+    Insert,
+    create_engine,
+    event,
+    exc,
+    make_url,
+    select,
+)
 
 from longthread import config
 from longthread.errors import ConfigError, StorageError, needs_extra
 from longthread.store import migrations
+from longthread.store.quotes import unquoting
+from longthread.store.schema import memories, sessions
 from longthread.text import one_line
 
 Location = str | os.PathLike[str] | None
@@ -90,9 +104,10 @@ class Database:
             raise self._explained(error) from None
         return True
 
-    def erase(self, statement: Delete) -> int:
+    def erase(self, statement: Delete, sessions_gone: ColumnElement[bool]) -> int:
         """Delete rows, and what depends on them, leaving no copy in SQLite's files."""
-        with self.transaction() as connection:
+        derived = memories.c.session.in_(select(sessions.c.id).where(sessions_gone))
+        with self.transaction() as connection, unquoting(connection, derived):
             deleted = connection.execute(statement).rowcount
         if deleted:
             self.scrub()

@@ -102,7 +102,9 @@ class ChatProject:
 
     def delete(self) -> None:
         """Erase the project with all its sessions."""
-        self.database.erase(delete(projects).filter_by(id=self.id))
+        self.database.erase(
+            delete(projects).filter_by(id=self.id), sessions.c.project_id == self.id
+        )
 
     def new_session(
         self, name: str = "", *, incognito: bool = False, **options: Unpack[ThreadSettings]

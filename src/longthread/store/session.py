@@ -237,5 +237,6 @@ def _archive(thread: Thread, project: str, name: str) -> archive.Archive:
 
 
 def _erase(database: Database, id: str) -> None:
-    if not database.erase(delete(sessions).filter_by(id=checked_name(id))):
+    this = sessions.c.id == checked_name(id)
+    if not database.erase(delete(sessions).where(this), this):
         raise NotFoundError(f"there is no session {id!r}")
