@@ -15,8 +15,8 @@ import pytest
 from rich.console import Console
 from servers import Raw, Reply, delta, error, sse
 
-from longthread.cli import markdown
-from longthread.cli.defaults import LOCAL_MODEL, open_agent, open_thread
+from longthread.cli.chat import markdown
+from longthread.cli.chat.defaults import LOCAL_MODEL, open_agent, open_thread
 from longthread.models.defaults import DEFAULT_MODELS
 from longthread.models.providers import PROVIDERS
 from longthread.tokens import list_price

@@ -278,3 +278,18 @@ def test_guarantees(seed):
     assert result.messages_kept + len(reasons(result)) == len(messages)
     assert "recall" not in transcript(result.messages)
     assert 0 <= result.confidence <= 1
+
+
+def test_the_outcome_stays_when_courtesies_follow_it():
+    outcome = said("Merged into main as 4f2a.")
+    messages = [
+        user("hi"),
+        said("Hello!"),
+        user("merge the branch"),
+        outcome,
+        user("thanks"),
+        said("👍"),
+    ]
+    result = compress(messages, 0.3)
+    assert outcome in result.messages
+    assert said("Hello!") not in result.messages

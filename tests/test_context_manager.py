@@ -288,6 +288,13 @@ class TestPolicies:
 
 
 class TestBlocks:
+    def test_an_update_that_could_never_be_sent_is_refused_at_once(self):
+        manager = filled(1)
+        manager.add_block(MemoryBlock("rules", "Be kind.", max_tokens=50, priority=1))
+        with pytest.raises(BudgetError, match=r"'rules' has 9.. tokens and room for 50"):
+            manager.update_block("rules", "word " * 900)
+        assert manager.get_context()[0]["content"] == "[rules]\nBe kind."
+
     def test_they_lead_by_priority_and_outlive_clear(self):
         manager = filled(1)
         manager.add_block(MemoryBlock("profile", "Likes Python.", priority=0.9))

@@ -150,3 +150,16 @@ def test_a_bad_option_is_named(options):
         ImageMessage(RED, **options)
     with pytest.raises(ConfigError, match="not both"):
         ImageMessage(RED, ImageAttach(), **options)
+
+
+@pytest.mark.parametrize("api", ["chat", "responses", "messages"])
+def test_an_image_in_anthropics_form_goes_to_any_api_like_one_in_openais(agent, server, api):
+    ours = ImageMessage(RED)
+    source = {
+        "type": "base64",
+        "media_type": "image/jpeg",
+        "data": base64.b64encode(payload(ours)).decode(),
+    }
+    for message in (ours, HumanMessage([{"type": "image", "source": source}])):
+        agent(api=api).invoke(message)
+    assert server.requests[0] == server.requests[1]

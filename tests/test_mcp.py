@@ -250,6 +250,15 @@ def test_a_wrong_key_or_address_is_explained(host):
     host.start()
 
 
+@pytest.mark.parametrize("host", ["http", "sse"], indirect=True)
+async def test_a_key_in_the_address_stays_out_of_the_logs(host, caplog):
+    caplog.set_level("DEBUG")
+    async with MCPClient({"s": {**host.entry, "url": f"{host.entry['url']}?key={SECRET}"}}) as mcp:
+        assert (await call(mcp, "add", a=1, b=2)).content == "3"
+    assert "key=***" in caplog.text
+    assert SECRET not in caplog.text
+
+
 async def test_a_file_as_an_editor_saves_it(tmp_path, monkeypatch):
     monkeypatch.setenv("TOKEN", SECRET)
     env = {"A": "${env:TOKEN}", "B": "${UNSET:-//b,]}", "C": 1, "D": "${workspaceFolder}"}

@@ -216,3 +216,16 @@ def test_what_would_fail_every_later_request_is_refused_on_arrival(block):
     with pytest.raises(MessageError, match="message 0: "):
         manager.add_message({"role": "assistant", "content": [block]})
     assert manager.get_context() == []
+
+
+def test_imported_calls_that_share_an_id_are_refused_before_any_runs():
+    ran = []
+
+    def pay(to: str) -> None:
+        ran.append(to)
+
+    calls = [ToolCall("pay", {"to": name}, id="") for name in ("Ada", "Bo")]
+    thread = Thread([HumanMessage("Pay them."), AIMessage(tool_calls=calls)])
+    with pytest.raises(MessageError, match="several pending calls have the id ''"):
+        Agent(ScriptedModel([]), tools=[pay]).invoke(thread)
+    assert (ran, thread.pending_calls) == ([], calls)

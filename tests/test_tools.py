@@ -164,3 +164,15 @@ def opaque(stream: type(sys.stdout)):
 async def test_what_cannot_be_a_tool_is_named(tools, words):
     with pytest.raises(ConfigError, match=words):
         await combine_tools(tools)
+
+
+def test_only_the_hints_that_the_model_needs_have_to_be_defined():
+    def look_up(table: "Frame", key: "Unit") -> "frames.Frame":  # noqa: F821
+        return f"{table}: {key.name}"
+
+    made = tool(functools.partial(look_up, table="prices"))
+    assert (
+        asyncio.run(run_tool_call(ToolCall("look_up", {"key": "km"}), made)).content == "prices: KM"
+    )
+    with pytest.raises(ConfigError, match=r"look_up.*'Frame' is not defined"):
+        tool(look_up)

@@ -6,7 +6,7 @@ from .agent.parser import Parser
 from .config.schema import Config, init_config
 from .context.compress import Category, CompressedResult, Removal, acompress, compress
 from .context.digest import DigestStrategy
-from .context.hiding import (
+from .context.hide_rules import (
     HideMode,
     ToolResultHideRule,
     message_matches_rule,
@@ -52,9 +52,9 @@ from .graph.events import BaseCallback, GraphEvent, StdoutCallback
 from .graph.nodes import ConditionalBranch, Graph, Node, Parallel, Recursive, loop
 from .graph.runner import Runner
 from .graph.signals import NodeOutput, end_loop, passthrough, respond
-from .memory.end_detector import EndDetector
 from .memory.memory import Memory
-from .memory.pipeline import Pipeline, build_pipeline
+from .memory.pipeline.end_detector import EndDetector
+from .memory.pipeline.pipeline import Pipeline, build_pipeline
 from .memory.records import Record
 from .memory.search import Hit
 from .memory.splitter import TimeSplitter
@@ -88,12 +88,12 @@ from .models.scripted import ScriptedModel
 from .store import ChatProject, ChatSession
 from .text import printable
 from .thread import Thread
-from .thread.hidden import (
+from .thread.log import BranchNode
+from .thread.placeholders import (
     get_original_content,
     is_hidden_for_model,
     restore_hidden_tool_messages,
 )
-from .thread.log import BranchNode
 from .tokens import EncoderType
 from .tools import Tool, ToolError, combine_tools, run_tool_call, tool
 from .tools.mcp import MCPClient, MCPPromptInfo, MCPResourceInfo

@@ -15,7 +15,7 @@ from longthread import runtime
 from longthread.agent import traced
 from longthread.agent.note import write_note
 from longthread.agent.remembering import Remembering
-from longthread.agent.sizing import Sizing
+from longthread.agent.sizing import MOST_ATTEMPTS, Sizing
 from longthread.agent.toolset import Offer, Toolset
 from longthread.context.budget import Budget
 from longthread.context.entries import Removed, Started
@@ -46,7 +46,6 @@ from longthread.thread import Thread
 from longthread.thread.log import Spent
 from longthread.tools import answer
 
-_MOST_ATTEMPTS = 8  # at finding a size that the model takes
 # Below this share of the budget, `recall` would crowd out what it is meant to bring back.
 _RECALL_SHARE = 1 / 3
 
@@ -120,7 +119,7 @@ class Run:
         if not len(thread) and not self.prompt:
             raise MessageError("the thread is empty: add a message for the agent to answer")
         version, log.asker = log.version, self
-        for attempts_left in reversed(range(_MOST_ATTEMPTS)):
+        for attempts_left in reversed(range(MOST_ATTEMPTS)):
             view, offer = await self._view()
             text: list[str] = []
             shown = False
@@ -277,6 +276,8 @@ class Run:
 
 def own_call(call: ToolCall, due: list[ToolCall]) -> ToolCall:
     """The thread's own copy of a call that is due."""
+    if sum(own.id == call.id for own in due) > 1:  # as only an imported conversation can have
+        raise MessageError(f"several pending calls have the id {call.id!r}: give each its own")
     for own in due:
         if (own.id, own.name) == (call.id, call.name):
             return own

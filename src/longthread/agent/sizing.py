@@ -14,6 +14,8 @@ from longthread.thread import Thread
 from longthread.thread.log import Calibrated
 from longthread.tokens import context_window, encoder_for
 
+MOST_ATTEMPTS = 8  # at finding a size that the model takes
+
 _FITS_ANY_WINDOW = 16_000  # bytes; below this the slow catalogue of windows is not needed
 _SAFETY = 1.02
 _BACK_OFF = 0.6

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from longthread.cli import chat, compress, inspect, memory, serve, sessions
+from longthread.cli import compress, inspect, memory, serve, sessions
+from longthread.cli.chat.command import chat
 
 app = typer.Typer(
     add_completion=False,
@@ -13,7 +14,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(chat.chat)
+app.command()(chat)
 app.command()(compress.compress)
 app.command()(inspect.inspect)
 app.command()(serve.serve)

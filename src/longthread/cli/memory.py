@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import getpass
 from collections.abc import Iterable
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from longthread import config
 from longthread.cli.options import ConfigFile, Folder, User, configure, model_option
-from longthread.cli.output import errors_as_one_line, put, say
+from longthread.cli.output import confirm_erasing, errors_as_one_line, put, say
 from longthread.errors import ConfigError
 from longthread.text import one_line
 
@@ -48,7 +50,7 @@ def list_(
     from longthread.memory.records import KINDS
 
     kinds = [name for name in KINDS if kind in (None, name)]
-    if not _list(_open().list(kinds=kinds, limit=limit)):
+    if not _list(open_memory().list(kinds=kinds, limit=limit)):
         say("Nothing is remembered yet.")
 
 
@@ -57,7 +59,7 @@ def search(
     words: Annotated[list[str], typer.Argument(metavar="WORD...")], limit: Limit = 10
 ) -> None:
     """Find memories, the best first."""
-    if not _list(_open().search(" ".join(words), limit)):
+    if not _list(open_memory().search(" ".join(words), limit)):
         say("No memory matches that.")
         raise typer.Exit(1)
 
@@ -65,7 +67,7 @@ def search(
 @app.command()
 def show(id: Id) -> None:
     """Print a memory in full, and the turns that it came from."""
-    memory = _open()
+    memory = open_memory()
     record = memory.get(id)
     put(record.text)
     if record.tags:
@@ -78,7 +80,7 @@ def show(id: Id) -> None:
 @app.command()
 def correct(id: Id, text: Annotated[str, typer.Argument(metavar="TEXT")]) -> None:
     """Replace a memory's text."""
-    _open().correct(id, text)
+    open_memory().correct(id, text)
 
 
 @app.command()
@@ -88,18 +90,15 @@ def forget(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before --all.")] = False,
 ) -> None:
     """Erase a memory and the turns that it came from. A fact leaves the other facts."""
-    from longthread.cli.keyboard import can_ask
 
     if everything == (id is not None):
         raise ConfigError("give either an ID or --all")
-    memory = _open()
+    memory = open_memory()
     if id is not None:
         memory.forget(id)
         return
     if not yes:
-        if not can_ask():
-            raise ConfigError("with no terminal to ask on, --all needs --yes")
-        typer.confirm(f"Erase all memories of {memory.user!r} for good?", abort=True, err=True)
+        confirm_erasing(f"all memories of {memory.user!r}")
     memory.forget_all()
 
 
@@ -108,13 +107,13 @@ def flush(
     model: Annotated[str | None, model_option("By default, as configured.")] = None,
 ) -> None:
     """Have a model write the summaries and facts that are still due."""
-    put(f"Episodes summarised: {_open(model).flush()}")
+    put(f"Episodes summarised: {open_memory(model).flush()}")
 
 
-def _open(model: str | None = None) -> Memory:
-    from longthread.cli.remembered import open_memory
+def open_memory(model: str | None = None) -> Memory:
+    from longthread.memory.memory import Memory
 
-    return open_memory(model)
+    return Memory(user=config.own("user") or getpass.getuser(), model=model)
 
 
 def _list(records: Iterable[Record]) -> bool:

@@ -1,4 +1,4 @@
-"""The lines that commands print, and how they fail."""
+"""The lines that commands print, what they ask, and how they fail."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import typer
 
-from longthread.errors import LongthreadError
+from longthread.errors import ConfigError, LongthreadError
 from longthread.text import printable
 
 
@@ -22,6 +22,16 @@ def put(text: str) -> None:
 def say(text: str) -> None:
     """One line on standard error."""
     typer.echo(" ".join(printable(text).split()), err=True)
+
+
+def can_ask() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty())
+
+
+def confirm_erasing(what: str) -> None:
+    if not can_ask():
+        raise ConfigError(f"with no terminal to ask on, erasing {what} needs --yes")
+    typer.confirm(f"Erase {what} for good?", abort=True, err=True)
 
 
 def replace_unencodable() -> None:
@@ -40,5 +50,6 @@ def errors_as_one_line() -> Iterator[None]:
         say(f"Error: {error}")
         raise typer.Exit(1) from None
     except OSError as error:
-        say(f"Error: {error.filename or 'the output'}: {error.strerror or error}")
+        place = f"{error.filename}: " if error.filename else ""
+        say(f"Error: {place}{error.strerror or error}")
         raise typer.Exit(1) from None

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from longthread.cli.options import ConfigFile, Folder, Project, configure
-from longthread.cli.output import errors_as_one_line, put, say
+from longthread.cli.output import confirm_erasing, errors_as_one_line, put, say
 from longthread.errors import ConfigError, NameTakenError
 from longthread.text import one_line
 
@@ -124,16 +124,12 @@ def delete(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
 ) -> None:
     """Erase a session, and all that was derived from it."""
-    from longthread.cli.keyboard import can_ask
     from longthread.cli.stored import find
     from longthread.store import ChatSession
 
     home, info = find(name, project)
     if not yes:
-        if not can_ask():
-            raise ConfigError("with no terminal to ask on, delete needs --yes")
-        label = info["name"] or info["id"]
-        typer.confirm(f"Erase {label!r} of {home.name!r} for good?", abort=True, err=True)
+        confirm_erasing(f"{info['name'] or info['id']!r} of {home.name!r}")
     ChatSession.delete_by_id(info["id"])
 
 

@@ -6,7 +6,7 @@ import difflib
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError
@@ -59,6 +59,14 @@ class PromptValues(_Section):
     long_memory: LongMemoryPrompts = LongMemoryPrompts()
 
 
+class Role(NamedTuple):
+    """The settings for whoever replies. `name` is the key of its prompt."""
+
+    name: str
+    model: str | None
+    temperature: float | None
+
+
 class Config(BaseSettings):
     """The settings that `init_config` returns. Each is described in docs/configuration.md."""
 
@@ -89,6 +97,11 @@ class Config(BaseSettings):
 
     enable_tracing: bool = False
     trace_content: bool = True
+
+    def role(self, *, has_tools: bool) -> Role:
+        if has_tools:
+            return Role("agent", self.agent_model or self.chat_model, self.agent_temperature)
+        return Role("chat", self.chat_model, self.chat_temperature)
 
     @classmethod
     def settings_customise_sources(

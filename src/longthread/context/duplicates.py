@@ -8,7 +8,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, repeat
 
-from longthread.context.pieces import names_in
+from longthread.context.excerpts.pieces import names_in
 from longthread.text import CJK, similarity, terms
 
 _PROBES, _CANDIDATES = 4, 4

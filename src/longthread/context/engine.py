@@ -10,7 +10,7 @@ from longthread import tracing
 from longthread.context.budget import Budget
 from longthread.context.digest import DigestStrategy
 from longthread.context.entries import Compacted, Decision
-from longthread.context.hiding import ToolResultHideRule, hidings
+from longthread.context.hide_rules import ToolResultHideRule, hidings
 from longthread.context.history import History
 from longthread.context.overflow import Overflow, Pins, Strategy, newest_that_fit
 from longthread.context.shorten import admit, regrow, squeeze

@@ -204,35 +204,35 @@ class History:
         undone: list[Message] = []
         to_find, still_live = set(ids), True
         while to_find:
-            turn = self.turns.pop()
+            turn = self._pop_turn()
             undone += reversed(turn.messages)
             to_find.difference_update(message.id for message in turn.messages)
-            self.call_ids.difference_update(turn.call_ids)
-            if self.asks and self.asks[-1] is turn:
-                self.asks.pop()
-                self._asks_read = min(self._asks_read, len(self.asks))
-                if self._standing and self._standing[-1] is turn:
-                    self._standing.pop()
             still_live = still_live and bool(self.live) and self.live.pop() is turn
         self.tally = Tally(self.live)
         for message in reversed(undone):
-            if message.id not in ids:
+            if message.id in ids:
+                self._discard(message)
+            else:
                 self._place(message)
                 self._show(message.id)
-                continue
-            if isinstance(message, ToolMessage):  # a call that was answered never runs again
-                self._settled.add(message.tool_call_id)
-            for index in (
-                self.messages,
-                self._turn_of,
-                self._shortened,
-                self.hidden,
-                self.recalled,
-            ):
-                index.pop(message.id, None)
         if not still_live or (self.asks and self.asks[-1] not in reversed(self.live)):
             # The digest and the note may speak of what was removed, or hold the newest request.
             self.tally, self.note = Tally(list(self.turns)), ""
+
+    def _pop_turn(self) -> Turn:
+        turn = self.turns.pop()
+        self.call_ids.difference_update(turn.call_ids)
+        for turns in (self.asks, self._standing):
+            if turns and turns[-1] is turn:
+                turns.pop()
+        self._asks_read = min(self._asks_read, len(self.asks))
+        return turn
+
+    def _discard(self, message: Message) -> None:
+        if isinstance(message, ToolMessage):  # a call that was answered never runs again
+            self._settled.add(message.tool_call_id)
+        for index in (self.messages, self._turn_of, self._shortened, self.hidden, self.recalled):
+            index.pop(message.id, None)
 
 
 def _is_reply(turn: Turn) -> bool:

@@ -11,8 +11,8 @@ from typing import Any, TypedDict
 import msgspec
 
 from longthread.context.budget import Budget
+from longthread.context.excerpts.pieces import text_of
 from longthread.context.history import History
-from longthread.context.pieces import text_of
 from longthread.context.shorten import BATCH_SHARE
 from longthread.messages import Json, Message, TokenCalculator
 from longthread.messages.formats import Format

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from longthread.context.budget import Budget
 from longthread.context.entries import Decision, Shortened, left_out
-from longthread.context.excerpt import excerpt
+from longthread.context.excerpts.excerpt import excerpt
+from longthread.context.excerpts.layout import tightened
+from longthread.context.excerpts.reuse import Focus
 from longthread.context.history import History
-from longthread.context.layout import tightened
-from longthread.context.reuse import Focus
 from longthread.context.turn import Turn, is_pinned, is_verbatim
 from longthread.errors import BudgetError, ContextWarning
 from longthread.messages import AIMessage, Message, TokenCalculator, ToolCall, upper_bound
@@ -87,18 +87,23 @@ def squeeze(history: History, turns: Set[Turn], budget: Budget, room: int) -> It
         raise _too_large(budget, list(filter(is_verbatim, visible)))
     if excess() > slack(results + replies):
         needed = size(asks) - excess() + slack(results + replies)
-        share = int(needed * _ASK_SHARE)
-        for decision in _share(history, asks, share, counter):
-            warnings.warn(
-                f"the user's message {decision.form.id} does not fit the budget of "
-                f"{budget.tokens:,} tokens, so the model sees an excerpt of it",
-                ContextWarning,
-                stacklevel=2,
-            )
-            yield decision
+        yield from _cut_asks(history, asks, int(needed * _ASK_SHARE), budget)
     for messages in (results, replies):
         if excess() > 0:
             yield from _share(history, messages, size(messages) - excess(), counter)
+
+
+def _cut_asks(
+    history: History, asks: Sequence[Message], allowance: int, budget: Budget
+) -> Iterator[Shortened]:
+    for decision in _share(history, asks, allowance, budget.counter):
+        warnings.warn(
+            f"the user's message {decision.form.id} does not fit the budget of "
+            f"{budget.tokens:,} tokens, so the model sees an excerpt of it",
+            ContextWarning,
+            stacklevel=2,
+        )
+        yield decision
 
 
 def _share(

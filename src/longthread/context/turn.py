@@ -38,6 +38,7 @@ class Turn(Struct, eq=False):
         results: The result of each call, in call order.
         forms: What to show in place of a message, by id; None leaves a result and its call out.
         preface: What stands before the message in a view: a filler, or recalled memories.
+        made_up: Whether `lead` is such a call.
         account: Where a digest keeps its work on this turn.
         admitted: Whether the engine has looked at the results since the last one came.
     """
@@ -47,6 +48,7 @@ class Turn(Struct, eq=False):
     results: tuple[ToolMessage | None, ...] = ()
     forms: Mapping[str, Message | None] = MappingProxyType({})
     preface: Message | None = None
+    made_up: bool = False
     account: object = None
     admitted: bool = True
     _shown: list[Message] | None = None
@@ -61,7 +63,8 @@ class Turn(Struct, eq=False):
     @classmethod
     def for_orphan(cls, result: ToolMessage, call_id: str) -> Turn:
         call = ToolCall(result.name or "tool", id=result.tool_call_id)
-        return cls.calling(AIMessage(tool_calls=(call,), id=f"{result.id}-call"), (call_id,))
+        lead = AIMessage(tool_calls=(call,), id=f"{result.id}-call")
+        return cls(lead, (call_id,), (None,), made_up=True)
 
     def _changed(self) -> None:
         self._shown = self._counter = None
@@ -78,7 +81,7 @@ class Turn(Struct, eq=False):
         """Free all that can be worked out again."""
         self.account = None
         for message in self.messages:
-            message.memo.clear()
+            vars(message).clear()  # only caches are there
 
     @property
     def id(self) -> str:
@@ -88,8 +91,7 @@ class Turn(Struct, eq=False):
     def messages(self) -> list[Message]:
         """The originals, without anything made up."""
         results: list[Message] = [*filter(None, self.results)]
-        is_made_up = results and self.id == f"{results[0].id}-call"
-        return results if is_made_up else [self.lead, *results]
+        return results if self.made_up else [self.lead, *results]
 
     @property
     def steps(self) -> Iterator[tuple[ToolCall, ToolMessage | None]]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import zlib
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from longthread.context.budget import Budget
 from longthread.context.tally import Tally
@@ -63,9 +62,7 @@ def drop_stale_thinking(messages: list[Message], budget: Budget, *, uncut: bool)
         if isinstance(message, AIMessage) and message.signed:
             intact = uncut if message.prefix is None else message.prefix == fingerprint
             if not intact:
-                if "unsigned" not in message.memo:
-                    message.memo["unsigned"] = replace(message, signed=(), reasoning="")
-                messages[index] = message.memo["unsigned"]
+                messages[index] = message.unsigned
         fingerprint = _extend(fingerprint, messages[index])
 
 

@@ -15,6 +15,7 @@ from longthread.messages.values import (
     SystemMessage,
     ToolCall,
     ToolMessage,
+    image_of,
 )
 
 _THINKING = ("thinking", "redacted_thinking")
@@ -58,10 +59,9 @@ def blocks_of(message: Message) -> list[Json]:
 
 
 def _encode_part(part: Json) -> Json:
-    if part["type"] != "image_url":
+    if part["type"] != "image_url" or not (image := image_of(part)):
         return dict(part)
-    image = part["image_url"]
-    url = image["url"] if isinstance(image, dict) else image
+    url = image["url"]
     if not url.startswith("data:"):
         return {"type": "image", "source": {"type": "url", "url": url}}
     header, _, data = url.partition(",")

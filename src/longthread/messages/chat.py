@@ -14,6 +14,7 @@ from longthread.messages.values import (
     SystemMessage,
     ToolCall,
     ToolMessage,
+    image_of,
     to_json,
 )
 
@@ -30,7 +31,8 @@ _KIND_NAMES: dict[type, str] = {str: "text", list: "a list", dict: "an object", 
 
 
 def encode(message: Message) -> Json:
-    data: Json = {"role": message.role, "content": [*map(dict, message.parts)] or message.content}
+    content = [*map(encode_part, message.parts)] or message.content
+    data: Json = {"role": message.role, "content": content}
     if message.name:
         data["name"] = message.name
     if isinstance(message, ToolMessage):
@@ -42,6 +44,11 @@ def encode(message: Message) -> Json:
         if message.signed:
             data["reasoning_details"] = list(message.signed)
     return data | message.extra
+
+
+def encode_part(part: Json) -> Json:
+    image = part["type"] == "image" and image_of(part)
+    return {"type": "image_url", "image_url": image} if image else dict(part)
 
 
 def _encode_call(call: ToolCall) -> Json:

@@ -16,6 +16,7 @@ from longthread.messages.values import (
     ToolMessage,
     calls_of,
     extract_thinking,
+    image_of,
 )
 from longthread.text import is_blank, one_line, printable
 
@@ -82,10 +83,9 @@ def _folded(title: str, text: str, most: int) -> str:
 
 def _image(part: Json) -> str:
     """Only one that the message holds itself: showing a web address would call on its host."""
-    match part:
-        case {"image_url": {"url": str(url)}}:
-            if len(url) <= _LARGEST_IMAGE and _INLINE_IMAGE.fullmatch(url):
-                return f'<img alt="attached image" src="{url}" style="max-height:240px">'
+    url = str((image_of(part) or {}).get("url"))
+    if len(url) <= _LARGEST_IMAGE and _INLINE_IMAGE.fullmatch(url):
+        return f'<img alt="attached image" src="{url}" style="max-height:240px">'
     return ""
 
 

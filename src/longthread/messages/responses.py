@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from longthread.messages.values import AIMessage, Json, Message, ToolCall, ToolMessage
+from longthread.messages.values import AIMessage, Json, Message, ToolCall, ToolMessage, image_of
 
 
 def encode(message: Message) -> list[Json]:
@@ -72,18 +72,9 @@ def _plain(reply: AIMessage) -> Iterator[Json]:
 
 
 def _part(part: Json) -> Json:
-    match part["type"]:
-        case "text":
-            return {"type": "input_text", "text": part["text"]}
-        case "image_url":
-            given = part["image_url"]
-            image = given if isinstance(given, dict) else {"url": given}
-            return {
-                "type": "input_image",
-                "image_url": image["url"],
-                "detail": image.get("detail", "auto"),
-            }
-        case "file":
-            return {"type": "input_file", **part["file"]}
-        case _:
-            return part
+    if image := image_of(part):
+        detail = image.get("detail", "auto")
+        return {"type": "input_image", "image_url": image["url"], "detail": detail}
+    if part["type"] == "text":
+        return {"type": "input_text", "text": part["text"]}
+    return {"type": "input_file", **part["file"]} if part["type"] == "file" else part

@@ -220,10 +220,22 @@ def _part(part: object, index: int) -> Json:
     if part["type"] == "text" and not isinstance(part.get("text"), str):
         raise MessageError(f"content[{index}].text must be text")
     if part["type"] == "image_url":
-        image = part.get("image_url")
-        if not isinstance(image.get("url") if isinstance(image, dict) else image, str):
+        image = image_of(part)
+        if not isinstance(image and image.get("url"), str):
             raise MessageError(f"content[{index}].image_url.url must be text")
     return dict(part)
+
+
+def image_of(part: Json) -> Json | None:
+    """The `url`, and any `detail`, of an image in OpenAI's form or Anthropic's."""
+    match part:
+        case {"type": "image_url", "image_url": dict(image)}:
+            return image
+        case {"type": "image_url", "image_url": url} | {"type": "image", "source": {"url": url}}:
+            return {"url": url}
+        case {"type": "image", "source": {"media_type": kind, "data": data}}:
+            return {"url": f"data:{kind};base64,{data}"}
+    return None
 
 
 class SystemMessage(Message, frozen=True, tag="system"):
@@ -311,6 +323,11 @@ class AIMessage(Message, frozen=True, kw_only=True, tag="assistant"):
         queues = {"s": iter(signed), "p": iter(parts), "c": iter(calls)}
         placed = [piece for kind in self.order for piece in islice(queues[kind], 1)]
         return [*queues["s"], *placed, *queues["p"], *queues["c"]]
+
+    @cached_property
+    def unsigned(self) -> AIMessage:
+        """The reply without its signed thinking, for where its prefix has changed."""
+        return replace(self, signed=(), reasoning="")
 
     @cached_property
     def cost(self) -> float | None:

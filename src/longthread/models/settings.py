@@ -29,7 +29,7 @@ class ModelSettings(TypedDict, total=False):
     base_url: str
     api_key: str
     reasoning: bool | str | Json
-    temperature: float
+    temperature: float | None
     max_tokens: int
     context_window: int
     timeout: float

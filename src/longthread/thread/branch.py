@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from longthread import runtime
 from longthread.context.entries import Instructed, Removed
 from longthread.messages import Message
-from longthread.thread.hidden import original_of
 from longthread.thread.invocation import Runner
 from longthread.thread.log import ROOT, BranchNode, Switched
+from longthread.thread.placeholders import original_of
 
 if TYPE_CHECKING:
     from longthread.thread.thread import Thread

@@ -9,7 +9,7 @@ from typing import TypedDict
 
 from longthread.context.digest import DigestStrategy
 from longthread.context.engine import Policy
-from longthread.context.hiding import ToolResultHideRule
+from longthread.context.hide_rules import ToolResultHideRule
 from longthread.errors import ConfigError
 from longthread.messages import calculator
 from longthread.tokens import EncoderType

@@ -14,7 +14,7 @@ from longthread import runtime
 from longthread.context.budget import DEFAULT_BUDGET, Budget
 from longthread.context.engine import Engine
 from longthread.context.entries import Instructed, Removed, Restored
-from longthread.context.hiding import ToolResultHideRule
+from longthread.context.hide_rules import ToolResultHideRule
 from longthread.context.history import History
 from longthread.context.recall import recall
 from longthread.context.view import View
@@ -31,10 +31,10 @@ from longthread.messages import (
     new_id,
 )
 from longthread.thread.branch import Branches
-from longthread.thread.hidden import masked, original_of
 from longthread.thread.invocation import AgentInvoke, Runner
 from longthread.thread.log import Log, LogEntry, Spent
 from longthread.thread.options import ThreadOptions, ThreadSettings
+from longthread.thread.placeholders import masked, original_of
 from longthread.tokens import DEFAULT_ENCODER
 
 AGENT_PROMPT_ID = "prompt"

@@ -6,7 +6,18 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any, TypedDict, Unpack, overload
+from types import SimpleNamespace
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    NamedTuple,
+    TypedDict,
+    Unpack,
+    get_type_hints,
+    overload,
+)
+from weakref import WeakKeyDictionary
 
 from longthread import runtime
 from longthread.errors import ConfigError
@@ -20,6 +31,16 @@ Function = Callable[..., Any]
 _Kind = inspect.Parameter
 _SUBSCHEMA_MAPS = ("properties", "$defs", "patternProperties")
 _LITERALS = ("default", "const", "enum", "examples")
+
+
+class _Interface(NamedTuple):
+    description: str
+    parameters: list[inspect.Parameter]
+    model: type[BaseModel]
+    schema: Json
+
+
+_interfaces: WeakKeyDictionary[Function, _Interface] = WeakKeyDictionary()
 
 
 class ToolOptions(TypedDict, total=False):
@@ -42,16 +63,12 @@ def tool(
     """
     if function is None:
         return functools.partial(tool, **options)
-    import docstring_parser
     from pydantic import PydanticUserError, ValidationError
 
     source = function.func if isinstance(function, functools.partial) else function
     name = options.get("name") or str(getattr(source, "__name__", type(source).__name__))
-    doc = docstring_parser.parse(inspect.getdoc(source) or "")
     try:
-        parameters = _parameters(function)
-        model = _arguments_model(parameters, {p.arg_name: p.description for p in doc.params})
-        schema = without_titles(model.model_json_schema())
+        description, parameters, model, schema = _interface(function, source)
     except (PydanticUserError, NameError, ValueError) as error:
         reason = str(error).splitlines()[0]
         raise ConfigError(f"the parameters of {name} have no JSON schema: {reason}") from None
@@ -73,19 +90,43 @@ def tool(
             return await runtime.in_thread(functools.partial(list, result))
         return await result if inspect.isawaitable(result) else result
 
-    made = Tool(name, (doc.description or "").strip(), schema, run, function=function)
+    made = Tool(name, description, schema, run, function=function)
     return dataclasses.replace(made, **options)
 
 
-def _parameters(function: Function) -> list[inspect.Parameter]:
+def _interface(function: Function, source: Function) -> _Interface:
+    """Kept for a plain function, as pydantic takes a millisecond and agents come and go."""
+    if inspect.isfunction(function) and function in _interfaces:
+        return _interfaces[function]
+    import docstring_parser
+
+    doc, parameters = (
+        docstring_parser.parse(inspect.getdoc(source) or ""),
+        _parameters(function, source),
+    )
+    model = _arguments_model(parameters, {p.arg_name: p.description for p in doc.params})
+    schema = without_titles(model.model_json_schema())
+    interface = _Interface((doc.description or "").strip(), parameters, model, schema)
+    if inspect.isfunction(function):
+        _interfaces[function] = interface
+    return interface
+
+
+def _parameters(function: Function, source: Function) -> list[inspect.Parameter]:
     """Those that the model fills in: not `*args`, `**kwargs`, or what a partial has bound."""
     bound = function.keywords if isinstance(function, functools.partial) else {}
-    return [
+    parameters = [
         parameter
-        for parameter in inspect.signature(function, eval_str=True).parameters.values()
+        for parameter in inspect.signature(function).parameters.values()
         if parameter.kind not in (_Kind.VAR_POSITIONAL, _Kind.VAR_KEYWORD)
         and parameter.name not in bound
     ]
+    # Only their hints are evaluated: the others may name what only a type checker imports.
+    written = SimpleNamespace(__annotations__={p.name: p.annotation for p in parameters})
+    source = inspect.unwrap(source)
+    names = getattr(source, "__globals__", getattr(inspect.getmodule(source), "__dict__", {}))
+    hints = get_type_hints(written, names, include_extras=True)
+    return [parameter.replace(annotation=hints[parameter.name]) for parameter in parameters]
 
 
 def _arguments_model(

@@ -13,15 +13,14 @@ from langchain_core.messages import BaseMessage
 from langchain_core.tools import StructuredTool, ToolException
 
 from longthread.agent.langchain.mirror import Mirror
+from longthread.agent.sizing import MOST_ATTEMPTS
 from longthread.context import recall
-from longthread.context.hiding import ToolResultHideRule
+from longthread.context.hide_rules import ToolResultHideRule
 from longthread.context.view import View
 from longthread.errors import ConfigError, ContextOverflowError
 from longthread.messages import langchain
 from longthread.models.langchain import typed
 from longthread.thread import Thread
-
-_MOST_ATTEMPTS = 8  # at finding a size that the model takes
 
 _Request = ModelRequest[Any]
 _Response = ModelResponse[Any]
@@ -90,7 +89,7 @@ class LangChainMiddleware(AgentMiddleware[Any, Any]):
             yield request.override(messages=sent), view
         except Exception as error:
             failure = typed(error)
-            if number == _MOST_ATTEMPTS or not isinstance(failure, ContextOverflowError):
+            if number == MOST_ATTEMPTS or not isinstance(failure, ContextOverflowError):
                 raise
             if not mirror.sizing.lower(mirror.thread, view, failure):
                 raise

@@ -63,6 +63,8 @@ class Draft:
         asks = self.history.asks
         requests = [turn for turn in asks if self.categories[turn.id] is not Category.NOISE]
         self.anchors = {*asks[:1], *asks[-1:], *requests[-1:]}
+        substantial = (t for t in reversed(self.turns) if self.rank(t) > WORTH[Category.NOISE])
+        self._outcome = next(substantial, None)  # the newest turn may be only a "thanks"
         self.tokens = self.original_tokens = sum(map(self.size, self.turns))
         self.target = settings.target(self.tokens)
 
@@ -92,7 +94,8 @@ class Draft:
 
     def is_protected(self, turn: Turn) -> bool:
         """Whether a turn outranks the ratio."""
-        return self.is_required(turn) or any(map(self.is_critical, self.remaining(turn)))
+        has_critical = any(map(self.is_critical, self.remaining(turn)))
+        return has_critical or turn is self._outcome or self.is_required(turn)
 
     def is_critical(self, message: Message) -> bool:
         return self.categories[message.id] in self.settings.preserve
@@ -127,7 +130,7 @@ class Draft:
         """What is left, less any thinking that was signed against a prefix that has changed."""
         first_change = min(map(int, [*self.dropped, *self.shortened]), default=len(self._indexes))
         return [
-            replace(message, signed=(), reasoning="")
+            message.unsigned
             if isinstance(message, AIMessage) and message.signed and int(message.id) >= first_change
             else message
             for turn in self.turns

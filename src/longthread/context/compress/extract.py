@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable, Set
 
 from longthread.context.compress.categories import Category, statement
-from longthread.context.layout import readable
-from longthread.context.pieces import Piece, joined, segments, split
-from longthread.context.reuse import Focus
-from longthread.context.selection import Offer, Selection
+from longthread.context.excerpts.layout import readable
+from longthread.context.excerpts.pieces import Piece, joined, segments, split
+from longthread.context.excerpts.reuse import Focus
+from longthread.context.excerpts.selection import Offer, Selection
 from longthread.context.signals import reports_error
 from longthread.messages import Message, TokenCalculator
 

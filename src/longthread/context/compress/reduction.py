@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from longthread.context.compress.categories import Category
 from longthread.context.compress.draft import Draft
 from longthread.context.compress.extract import Extractor
-from longthread.context.reuse import Focus
+from longthread.context.excerpts.reuse import Focus
 from longthread.context.turn import Turn, is_fixed
 from longthread.errors import BudgetError
 from longthread.messages import Message

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Set
 
-from longthread.context.pieces import Piece, joined, pieces_of, segments, split, written
-from longthread.context.reuse import lines_in, recency, shown_weight
-from longthread.context.selection import Offer
+from longthread.context.excerpts.pieces import Piece, joined, pieces_of, segments, split, written
+from longthread.context.excerpts.reuse import lines_in, recency, shown_weight
+from longthread.context.excerpts.selection import Offer
 from longthread.context.signals import DECISION, has_failed, is_standing
 from longthread.context.turn import Turn
 from longthread.messages import TokenCalculator, ToolCall, ToolMessage, to_json

@@ -9,10 +9,10 @@ from itertools import accumulate, groupby, islice, takewhile
 from longthread.context.budget import Budget
 from longthread.context.digest.account import Account, Step
 from longthread.context.entries import left_out
+from longthread.context.excerpts.pieces import Piece, segments
+from longthread.context.excerpts.reuse import keys_of, weights
+from longthread.context.excerpts.selection import Offer, Selection
 from longthread.context.overflow import Overflow
-from longthread.context.pieces import Piece, segments
-from longthread.context.reuse import keys_of, weights
-from longthread.context.selection import Offer, Selection
 from longthread.context.turn import Turn
 from longthread.messages import CompressedMessage, derived_id
 from longthread.messages.counting import MESSAGE_OVERHEAD

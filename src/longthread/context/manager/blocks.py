@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from longthread.context.digest import DigestStrategy
-from longthread.context.excerpt import excerpt
+from longthread.context.excerpts.excerpt import excerpt
+from longthread.context.excerpts.reuse import Focus
 from longthread.context.history import History
 from longthread.context.manager.custom import Tokenizer
 from longthread.context.manager.strategies import CompressionStrategy
-from longthread.context.reuse import Focus
 from longthread.errors import BudgetError, ConfigError, ContextWarning
 from longthread.messages import Message, SystemMessage
 
@@ -49,6 +49,16 @@ class MemoryBlock:
     def clear(self) -> None:
         self.update("")
 
+    def check(self, content: str, counter: Tokenizer) -> None:
+        """Raise BudgetError for content that is too long and may not be cut."""
+        limit = self.max_tokens
+        if (
+            self.priority >= 1
+            and limit is not None
+            and (size := counter.count_tokens(content)) > limit
+        ):
+            raise BudgetError(f"{_too_long(self, size, limit)}; at priority 1 it may not be cut")
+
     @property
     def message(self) -> SystemMessage:
         return SystemMessage(self.content, id=self.name)
@@ -58,20 +68,23 @@ def lead_of(blocks: Iterable[MemoryBlock], budget: int, counter: Tokenizer) -> t
     """The blocks as system messages, each within its limit, and all within their share."""
     lead, left = [], int(budget * _SHARE)
     for block in sorted(blocks, key=lambda block: -block.priority):
+        block.check(block.content, counter)
         text, size = block.content, counter.count_tokens(block.content)
         limit = size if block.max_tokens is None else block.max_tokens
         if block.priority < 1:
             limit = min(limit, left)
             left -= min(size, limit)
         if size > limit:
-            problem = f"the block {block.name!r} has {size:,} tokens and room for {limit:,}"
-            if block.priority >= 1:
-                raise BudgetError(f"{problem}; at priority 1 it may not be cut")
+            problem = _too_long(block, size, limit)
             warnings.warn(f"{problem}, so the model sees part of it", ContextWarning, stacklevel=4)
             text = _cut(block, limit, counter)
         if text:
             lead.append(SystemMessage(f"[{block.name}]\n{text}", id=block.name))
     return tuple(lead)
+
+
+def _too_long(block: MemoryBlock, size: int, limit: int) -> str:
+    return f"the block {block.name!r} has {size:,} tokens and room for {limit:,}"
 
 
 def _cut(block: MemoryBlock, limit: int, counter: Tokenizer) -> str:

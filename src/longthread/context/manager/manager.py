@@ -181,6 +181,7 @@ class ContextManager:
     # Blocks
 
     def add_block(self, block: MemoryBlock) -> None:
+        block.check(block.content, self.tokenizer)
         self.blocks[block.name] = block
 
     def get_block(self, name: str) -> MemoryBlock | None:
@@ -189,6 +190,7 @@ class ContextManager:
     def update_block(self, name: str, content: str) -> None:
         if name not in self.blocks:
             raise KeyError(f"there is no block {name!r}; add_block() makes one")
+        self.blocks[name].check(content, self.tokenizer)
         self.blocks[name].update(content)
 
     def remove_block(self, name: str) -> MemoryBlock | None:

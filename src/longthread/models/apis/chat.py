@@ -65,7 +65,7 @@ class ChatApi(Api):
         for index, message in enumerate(messages):
             if message.role != "tool":
                 continue
-            media += message.media
+            media += map(chat.encode_part, message.media)
             following = messages[index + 1].role if index + 1 < len(messages) else None
             if following == "tool":
                 continue

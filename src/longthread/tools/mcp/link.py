@@ -42,9 +42,21 @@ for _logger in ("mcp", "client"):
     logging.getLogger(_logger).addHandler(logging.NullHandler())
 
 
+def _without_secrets(record: logging.LogRecord) -> bool:
+    """These loggers name the whole URL of a request, where a hosted server has its key."""
+    for server in [link.server for link in tuple(_links)]:
+        if server.url and str(urlsplit(server.url).hostname) in (text := record.getMessage()):
+            record.msg, record.args = server.redact(text), ()
+    return True
+
+
+for _logger in ("httpx2", "mcp.client.sse", "mcp.client.streamable_http"):
+    logging.getLogger(_logger).addFilter(_without_secrets)
+
+
 class Link:
     def __init__(self, server: Server, timeout: float) -> None:
-        self._server, self._timeout = server, timeout
+        self.server, self._timeout = server, timeout
         self._client: Client | None = None
         self._settled = asyncio.Event()
         self._scope = anyio.CancelScope(deadline=anyio.current_time() + timeout)
@@ -75,7 +87,7 @@ class Link:
         """The SDK's client, once it is ready. Every failure comes out as one `MCPError`."""
         await self._settled.wait()
         if self._client is None:
-            raise self._ended("could not be started" if self._server.command else "cannot be used")
+            raise self._ended("could not be started" if self.server.command else "cannot be used")
         self._refusal = ""
         try:
             async with asyncio.timeout(timeout):
@@ -128,7 +140,7 @@ class Link:
                 await anyio.sleep_forever()
 
     async def _transport(self, stack: AsyncExitStack) -> Any:
-        server = self._server
+        server = self.server
         if server.transport == "stdio":
             process = StdioServerParameters(
                 command=server.command, args=server.args, env=server.env, cwd=server.cwd
@@ -170,7 +182,7 @@ class Link:
 
     async def _note_refusal(self, response: httpx2.Response) -> None:
         """The SDK's errors leave out the status, which tells a wrong key from a wrong URL."""
-        if response.request.method == "POST" or self._server.transport == "sse":
+        if response.request.method == "POST" or self.server.transport == "sse":
             status = f"HTTP {response.status_code} {response.reason_phrase}"
             self._refusal = status if response.is_error else ""
 
@@ -179,21 +191,21 @@ class Link:
             error = error.exceptions[0]
         if isinstance(error, httpx2.HTTPStatusError):
             return f"HTTP {error.response.status_code} {error.response.reason_phrase}"
-        text = one_line(self._server.redact(str(error)), 300) or type(error).__name__
+        text = one_line(self.server.redact(str(error)), 300) or type(error).__name__
         if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
-            host = urlsplit(self._server.url).netloc.rpartition("@")[2]
+            host = urlsplit(self.server.url).netloc.rpartition("@")[2]
             return f"no connection to {host} ({text})"
         return f"{self._refusal} ({text})" if self._refusal else text
 
     def _ended(self, what: str) -> MCPError:
         text = self._say(f"{what}: {self._fault or _CLOSED}")
-        stderr = self._server.redact(without_colour(self._stderr.decode(errors="replace")))
+        stderr = self.server.redact(without_colour(self._stderr.decode(errors="replace")))
         if last := " ".join(stderr.split())[-_STDERR_SHOWN:]:
             text += f". Its stderr ends: {last}"
         return MCPError(text)
 
     def _say(self, what: str) -> str:
-        return f"MCP server {self._server.name!r} {what}"
+        return f"MCP server {self.server.name!r} {what}"
 
 
 class SessionExpired(MCPError):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Set
 
 from msgspec import Struct
 
-from longthread.context.pieces import Piece
+from longthread.context.excerpts.pieces import Piece
 
 _GAP_TOKENS = 5  # the price of standing apart from a neighbour: a mark, and the reader's effort
 _REPEAT = 0.05  # what a piece is still worth once the same text has been kept elsewhere

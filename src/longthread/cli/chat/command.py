@@ -58,10 +58,10 @@ def chat(
     Piped input is answered once, like --prompt; given both, it follows the prompt. Such an answer
     is stored only with a NAME, and uses memory only with a NAME or --user.
     """
-    from longthread.cli.conversation import Conversation
-    from longthread.cli.defaults import configured_prompt, open_agent, open_thread, open_tools
-    from longthread.cli.keyboard import one_shot_prompt
-    from longthread.cli.screen import open_screen
+    from longthread.cli.chat.conversation import Conversation
+    from longthread.cli.chat.defaults import configured_prompt, open_agent, open_thread, open_tools
+    from longthread.cli.chat.keyboard import one_shot_prompt
+    from longthread.cli.chat.screen import open_screen
 
     if incognito and (name or project):
         raise typer.BadParameter("--incognito stores nothing, so it takes no NAME or --project")
@@ -78,14 +78,14 @@ def chat(
         with ExitStack() as stack:
             session = None
             if name or (prompt is None and not incognito):
-                from longthread.cli.stored import chat_session
+                from longthread.cli.chat.storing import chat_session
 
                 stored = chat_session(name, project, thread, screen, interactive=prompt is None)
                 session = stack.enter_context(stored)
                 thread = session.thread
             remembered = None
             if (session or user) and not (no_memory or incognito):
-                from longthread.cli.remembered import chat_memory
+                from longthread.cli.chat.storing import chat_memory
 
                 agent.memory = remembered = stack.enter_context(chat_memory(screen.note))
             conversation = Conversation(agent, thread, screen, session, remembered)

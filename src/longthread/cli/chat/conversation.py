@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from longthread.agent import Agent
-from longthread.cli.gauge import gauge
-from longthread.cli.keyboard import ask, typed_messages
-from longthread.cli.screen import Screen
+from longthread.cli.chat.gauge import gauge
+from longthread.cli.chat.keyboard import ask, typed_messages
+from longthread.cli.chat.screen import Screen
 from longthread.errors import ContextWarning, LongthreadError, NotFoundError
 from longthread.messages import HumanMessage, ToolCall, ToolResultEvent
 from longthread.text import one_line, printable

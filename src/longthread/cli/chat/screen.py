@@ -14,7 +14,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from longthread.cli.markdown import MarkdownStream
+from longthread.cli.chat.markdown import MarkdownStream
 from longthread.cli.output import replace_unencodable
 from longthread.messages import StreamEvent, ToolCallEvent, ToolResultEvent
 from longthread.text import one_line, printable

@@ -8,9 +8,9 @@ from collections.abc import Set
 from itertools import chain
 
 from longthread.context.entries import left_out
-from longthread.context.pieces import Piece, joined, pieces_of, text_of
-from longthread.context.reuse import Focus
-from longthread.context.selection import Offer, Selection
+from longthread.context.excerpts.pieces import Piece, joined, pieces_of, text_of
+from longthread.context.excerpts.reuse import Focus
+from longthread.context.excerpts.selection import Offer, Selection
 from longthread.messages import Message, TokenCalculator
 from longthread.text import terms
 

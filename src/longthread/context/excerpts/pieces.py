@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby, islice
 from operator import attrgetter
 
-from longthread.context.layout import readable
-from longthread.context.noise import cleaned, without_markup
+from longthread.context.excerpts.layout import readable
+from longthread.context.excerpts.noise import cleaned, without_markup
 from longthread.context.signals import error_places, places_of, reports_error
 from longthread.messages import Message, TokenCalculator, ToolCall, calls_of
 from longthread.text import well_formed

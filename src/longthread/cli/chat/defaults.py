@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from longthread import config, runtime
 from longthread.agent import Agent
-from longthread.cli.keyboard import can_ask
+from longthread.cli.output import can_ask
 from longthread.config.schema import current
 from longthread.errors import ConfigError
 from longthread.memory.prompts import Prompts
@@ -30,9 +30,8 @@ def open_agent(
     note: Callable[[str], None],
     tools: Sequence[Tool] = (),
 ) -> Agent:
-    configured, role = current(), _role(tools)
-    model = model or getattr(configured, f"{role}_model") or configured.chat_model
-    settings = ModelSettings(temperature=getattr(configured, f"{role}_temperature"))
+    role = current().role(has_tools=bool(tools))
+    model, settings = model or role.model, ModelSettings(temperature=role.temperature)
     if reasoning:
         settings["reasoning"] = _SWITCH.get(reasoning, reasoning)
     if base_url is not None:
@@ -46,12 +45,8 @@ def open_agent(
 
 def configured_prompt(agent: Agent) -> str | None:
     """A chat has a system prompt only if the user has written one."""
-    role = _role(agent.tools)
+    role = current().role(has_tools=bool(agent.tools)).name
     return Prompts().text(role) if getattr(current().prompt_values, role) else None
-
-
-def _role(tools: Sequence[Tool]) -> str:
-    return "agent" if tools else "chat"
 
 
 def open_tools(file: str, yes: bool, note: Callable[[str], None]) -> list[Tool]:

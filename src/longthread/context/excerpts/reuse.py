@@ -11,8 +11,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
+from longthread.context.excerpts.pieces import names_in, text_of, written
 from longthread.context.history import History
-from longthread.context.pieces import names_in, text_of, written
 from longthread.context.turn import Turn
 from longthread.messages import Message, calls_of
 from longthread.text import terms

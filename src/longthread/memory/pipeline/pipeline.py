@@ -16,12 +16,12 @@ from longthread import runtime
 from longthread.agent import Agent
 from longthread.config.schema import current
 from longthread.errors import ConfigError, NotFoundError, ThreadConflictError, needs_extra
-from longthread.memory.end_detector import EndDetector
-from longthread.memory.inputs import Address, Call, Input
 from longthread.memory.memory import Memory
+from longthread.memory.pipeline.end_detector import EndDetector
+from longthread.memory.pipeline.inputs import Address, Call, Input
 from longthread.memory.prompts import Prompts
 from longthread.messages import HumanMessage
-from longthread.models import ModelSettings, ModelSource
+from longthread.models import ModelSource
 from longthread.models.defaults import keyed_model
 from longthread.store import ChatProject, ChatSession
 from longthread.store.database import FILE_NAME
@@ -101,7 +101,7 @@ class Pipeline:
 
     def as_runnable(self) -> Runnable[Input, str]:
         with needs_extra("langchain"):
-            from longthread.memory.runnable import PipelineRunnable
+            from longthread.memory.pipeline.runnable import PipelineRunnable
         return PipelineRunnable(self)
 
     async def _answer(
@@ -197,15 +197,15 @@ def build_pipeline(
     Args:
         prompt: The system prompt, in which `{default}` stands for the configured one.
     """
-    settings, role = current(), "agent" if tools else "chat"
-    model = model or getattr(settings, f"{role}_model") or settings.chat_model or keyed_model()
+    settings = current()
+    role = settings.role(has_tools=bool(tools))
+    model = model or role.model or keyed_model()
     if model is None:
         raise ConfigError("build_pipeline needs a model: give model=, or set LONGTHREAD_CHAT_MODEL")
     if temperature is None and isinstance(model, str):
-        temperature = getattr(settings, f"{role}_temperature")
-    sampling = ModelSettings() if temperature is None else ModelSettings(temperature=temperature)
-    system = (prompt or "{default}").replace("{default}", Prompts(lang).text(role))
-    agent = Agent(model, tools=tools, system_prompt=system, **sampling)
+        temperature = role.temperature
+    system = (prompt or "{default}").replace("{default}", Prompts(lang).text(role.name))
+    agent = Agent(model, tools=tools, system_prompt=system, temperature=temperature)
     db = Path(folder_path, FILE_NAME) if folder_path else None
     return Pipeline(
         agent,

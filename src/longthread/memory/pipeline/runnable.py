@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 
-from longthread.memory.inputs import Input
+from longthread.memory.pipeline.inputs import Input
 
 if TYPE_CHECKING:
-    from longthread.memory.pipeline import Pipeline
+    from longthread.memory.pipeline.pipeline import Pipeline
 
 
 class PipelineRunnable(Runnable[Input, str]):

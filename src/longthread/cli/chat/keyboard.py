@@ -7,11 +7,8 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from longthread.cli.output import can_ask
 from longthread.errors import MessageError
-
-
-def can_ask() -> bool:
-    return bool(sys.stdin and sys.stdin.isatty())
 
 
 def one_shot_prompt(prompt: str | None) -> str | None:

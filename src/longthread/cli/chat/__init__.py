@@ -1,0 +1,1 @@
+"""`longthread chat`: its options, its turns, the keyboard and the screen."""

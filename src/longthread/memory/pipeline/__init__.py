@@ -1,0 +1,1 @@
+"""Stored history, end detection, memory and an agent, for many users at once."""
