@@ -236,3 +236,10 @@ class TestNote:
             _, last = self.run(server, agent, lambda: error(500, "BROKEN"))
         assert "work(n=" in last
         assert "BROKEN" not in last
+
+
+def test_json_too_large_to_lay_out_is_still_read_by_line_and_to_the_letter():
+    rows = ",".join(f'{{"sku":"A{n}","price":{n}.10}}' for n in range(110_000))
+    thread = Thread([ToolMessage(f"[{rows}]", "1", name="stock")])
+    id, line = re.search(r"(\w+):(\d+): ", thread.recall(query='"A70001"')).groups()
+    assert '"price": 70001.10' in thread.recall(id, lines=f"{line}-{int(line) + 1}")

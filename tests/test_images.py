@@ -163,3 +163,11 @@ def test_an_image_in_anthropics_form_goes_to_any_api_like_one_in_openais(agent, 
     for message in (ours, HumanMessage([{"type": "image", "source": source}])):
         agent(api=api).invoke(message)
     assert server.requests[0] == server.requests[1]
+
+
+def test_a_large_photo_on_its_side_comes_out_at_the_full_size_asked_for():
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    photo = saved(Image.new("RGB", (4_000, 400)), "jpeg", exif=exif)
+    assert sent(photo, max_width=100).size == (100, 1_000)
+    assert sent(photo, max_height=100).size == (10, 100)

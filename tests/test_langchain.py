@@ -239,6 +239,23 @@ def test_a_restart_sends_the_same_request(llm, server):
     assert server.requests[-1] == server.requests[-2]
 
 
+def test_a_history_that_is_sent_again_without_ids_keeps_its_prefix(llm, server, monkeypatch):
+    history = [{"role": ("user", "assistant")[n % 2], "content": read.func(n)} for n in range(9)]
+    agent = graph(llm)
+    agent.invoke({"messages": history})
+    decoded, decode = [], codec.decode
+    monkeypatch.setattr(codec, "decode", lambda m, *id: decoded.append(m) or decode(m, *id))
+    history += [{"role": "assistant", "content": "ok"}, {"role": "user", "content": "More"}]
+    agent.invoke({"messages": history})
+    assert len(decoded) == 2
+    graph(llm).invoke({"messages": history})
+
+    first, second, restarted = (request["messages"] for request in server.requests)
+    assert "Digest" in json.dumps(first)
+    assert second[:-2] == first
+    assert restarted == second
+
+
 def test_recall_reads_an_id_straight_after_a_restart(llm, server):
     server.say(*reads(range(20)))
     say(graph(llm, saver := InMemorySaver()), "Read it all")

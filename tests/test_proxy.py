@@ -6,6 +6,8 @@ import pytest
 from sdk_loops import anthropic_turn, openai_turn
 from servers import Raw, Reply, delta, error, sse
 
+from longthread.messages import formats
+
 SDKS = pytest.mark.parametrize("turn", [openai_turn, anthropic_turn])
 STREAMS = pytest.mark.parametrize("stream", [True, False])
 
@@ -69,6 +71,24 @@ def test_a_cold_worker_sends_the_same_bytes_as_a_warm_one(server, serve, proxy, 
     for step in (24, 9, 17):
         turn(serve(upstream=server.url, budget=1_500), "k", history[: 1 + 2 * step], weather)
         assert server.bodies[-1] == warm[step]
+
+
+@pytest.mark.parametrize("length", range(21, 41, 2))
+def test_an_edited_turn_costs_only_itself_and_sends_what_a_cold_worker_would(
+    server, serve, proxy, monkeypatch, length
+):
+    chat = long_chat()[: length + 2]
+    for end in (length - 2, length, length + 2):
+        post(proxy, chat[:end])
+    starts, read = [], formats.read
+    monkeypatch.setattr(formats, "read", lambda *args: starts.append(args[2]) or read(*args))
+    for text in ("Or rather this. " * 40, "No, that."):
+        edited = [*chat[:-1], {"role": "user", "content": text}]
+        post(proxy, edited)
+    assert starts == [length, length]
+
+    post(serve(upstream=server.url, budget=1_500), edited)
+    assert server.bodies[-1] == server.bodies[-2]
 
 
 @SDKS

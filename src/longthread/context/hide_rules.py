@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Literal, get_args
 
 from msgspec.structs import replace
@@ -80,11 +81,12 @@ def resolve_full_tool_name(server: str | None, tool_name: str) -> str:
 
 
 def message_matches_rule(message: Message, rule: ToolResultHideRule) -> bool:
-    return isinstance(message, ToolMessage) and _matches(message.name or "", rule)
+    return isinstance(message, ToolMessage) and _matches(message.name, rule.server, rule.tool_name)
 
 
-def _matches(name: str, rule: ToolResultHideRule) -> bool:
-    return bool(name) and fnmatchcase(name, resolve_full_tool_name(rule.server, rule.tool_name))
+@lru_cache(maxsize=1024)
+def _matches(name: str | None, server: str | None, pattern: str) -> bool:
+    return bool(name and fnmatchcase(name, resolve_full_tool_name(server, pattern)))
 
 
 def hidings(
@@ -120,7 +122,7 @@ def _outdated(history: History, rule: ToolResultHideRule) -> Iterator[tuple[str,
         if rule.scope == "same_tool_call_chain":
             seen.clear()
         for call, result in reversed(list(turn.steps)):
-            if result and _matches(name := result.name or call.name, rule):
+            if result and _matches(name := result.name or call.name, rule.server, rule.tool_name):
                 seen[name] += 1
                 if seen[name] <= rule.keep_latest or turn is newest or result.pinned:
                     continue

@@ -114,7 +114,9 @@ def _prepared(source: ImageSource, config: ImageAttach) -> str:
     with needs_extra("images"):
         from longthread.messages import pixels
     try:
-        image = source if isinstance(source, pixels.Picture) else pixels.decode(_read(source))
+        image = (
+            source if isinstance(source, pixels.Picture) else pixels.decode(_read(source), config)
+        )
         return base64.b64encode(pixels.encode(image, config)).decode()
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error

@@ -18,15 +18,21 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
 _MOST_PIXELS = 80_000_000
 _USUAL_SIZE = 2_048  # providers scale larger images down, or refuse them
 _NEARLY_WHITE = 230
+_GAP = 2  # a quick reduction stops at this many times the size wanted, and a careful one follows
 
 
-def decode(data: bytes) -> Picture:
+def decode(data: bytes, config: ImageAttach) -> Picture:
     """Raises OSError or ValueError."""
     too_large = ValueError(f"it has over {_MOST_PIXELS:,} pixels")
     try:
         image = Image.open(io.BytesIO(data), formats=_FORMATS)
         if image.width * image.height > _MOST_PIXELS:
             raise too_large
+        # A JPEG can be decoded at a fraction of its size. EXIF may yet turn it on its side.
+        width, height = image.size
+        needed = _GAP * max(*_fitted(width, height, config), *_fitted(height, width, config))
+        scale = needed / max(width, height)
+        image.draft(None, (math.ceil(width * scale), math.ceil(height * scale)))
         image.load()
     except UnidentifiedImageError:
         raise ValueError(f"it is not an image in any of {', '.join(_FORMATS)}") from None
@@ -43,7 +49,7 @@ def encode(image: Picture, config: ImageAttach) -> bytes:
     if image.mode.startswith("I;16"):  # converting would clip it to white
         image = image.convert("I").point(lambda level: level / 257)
     image = image.convert("RGBA" if image.has_transparency_data else "RGB")
-    image = image.resize(_fitted(*image.size, config), Image.Resampling.LANCZOS, reducing_gap=3)
+    image = image.resize(_fitted(*image.size, config), Image.Resampling.LANCZOS, reducing_gap=_GAP)
     for enhancer, factor in (
         (ImageEnhance.Brightness, config.brightness),
         (ImageEnhance.Contrast, config.contrast),

@@ -7,11 +7,12 @@ import json
 import os
 from functools import cached_property
 from itertools import islice
+from operator import add
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar, Unpack
 
 import msgspec
 from msgspec import Struct, field
-from msgspec.structs import asdict, force_setattr, replace
+from msgspec.structs import asdict, astuple, force_setattr, replace
 
 from longthread.errors import MessageError
 from longthread.text import one_line, well_formed, well_formed_data
@@ -127,7 +128,7 @@ class Usage(Struct, frozen=True, omit_defaults=True):
         return self.input_tokens + self.output_tokens
 
     def __add__(self, other: Usage) -> Usage:
-        return Usage(**{name: n + getattr(other, name) for name, n in asdict(self).items()})
+        return Usage(*map(add, astuple(self), astuple(other)))
 
 
 class _Content(Struct, frozen=True):

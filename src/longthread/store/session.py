@@ -13,8 +13,6 @@ from uuid import UUID, uuid4
 from sqlalchemy import delete, select
 
 from longthread import runtime
-from longthread.agent import Agent
-from longthread.agent.agent import RunOptions
 from longthread.errors import ConfigError, ContextWarning, NotFoundError
 from longthread.messages import AIMessage, AIMessageChunk, Json, Message, StreamEvent, ToolMessage
 from longthread.store import archive, codec
@@ -26,6 +24,7 @@ from longthread.thread.branch import Branches
 from longthread.thread.options import ThreadSettings
 
 if TYPE_CHECKING:
+    from longthread.agent.agent import Agent, RunOptions
     from longthread.store.project import ChatProject
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import threading
-from collections import OrderedDict
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated, Any
@@ -46,8 +46,7 @@ class LangChainMiddleware(AgentMiddleware[Any, Any]):
         self._blank = Thread(
             compression_max_tokens=max_tokens, tool_hide_rules=list(tool_hide_rules)
         )
-        self._most = max_conversations
-        self._mirrors: OrderedDict[object, Mirror] = OrderedDict()
+        self._mirrors: deque[Mirror] = deque(maxlen=max_conversations)
         self._lock = threading.Lock()
         self.tools = [
             StructuredTool.from_function(
@@ -77,11 +76,10 @@ class LangChainMiddleware(AgentMiddleware[Any, Any]):
     @contextmanager
     def _attempt(self, request: _Request, number: int) -> Iterator[tuple[_Request, View]]:
         """Give a request that fits. An overflow is swallowed, and makes the next one smaller."""
-        key = _key(request.runtime, request.messages)
-        with self._lock:  # it is taken out while in use, so that no two runs share it
-            mirror = self._mirrors.pop(key, None)
-        if mirror is None or not mirror.opens(request.messages):
-            mirror = Mirror(self._blank.copy())
+        with self._lock:
+            if mirror := self._nearest(request.messages):
+                self._mirrors.remove(mirror)  # while it is in use, so that no two runs share it
+        mirror = mirror or Mirror(self._blank.copy())
         view = mirror.follow(request)
         lead = [message.id for message in view.budget.lead]
         sent: list[Any] = [langchain.encode(m) for m in view.messages if m.id not in lead]
@@ -95,9 +93,12 @@ class LangChainMiddleware(AgentMiddleware[Any, Any]):
                 raise
         finally:
             with self._lock:
-                self._mirrors[key] = mirror
-                if len(self._mirrors) > self._most:
-                    self._mirrors.popitem(last=False)
+                self._mirrors.append(mirror)
+
+    def _nearest(self, messages: Sequence[BaseMessage]) -> Mirror | None:
+        """The mirror that has seen most of these messages, and no others."""
+        opening = (mirror for mirror in self._mirrors if mirror.opens(messages))
+        return max(opening, key=lambda mirror: len(mirror.seen), default=None)
 
     def _recall(
         self,
@@ -110,8 +111,8 @@ class LangChainMiddleware(AgentMiddleware[Any, Any]):
         messages = runtime.state["messages"]
         try:
             with self._lock:
-                mirror = self._mirrors.get(_key(runtime, messages))
-                if mirror and mirror.opens(messages):
+                mirror = self._nearest(messages)
+                if mirror and len(mirror.seen) >= len(messages) - 1:  # all but this call
                     return mirror.thread.recall(id, query, str(lines), page)
             mirror = Mirror(self._blank.copy())  # resumed after a restart, or pushed out
             for message in messages:
@@ -119,12 +120,6 @@ class LangChainMiddleware(AgentMiddleware[Any, Any]):
             return mirror.thread.recall(id, query, str(lines), page)
         except ValueError as error:
             raise ToolException(f"Error: {error}") from None
-
-
-def _key(runtime: Any, messages: Sequence[BaseMessage]) -> object:
-    """Where to look for a conversation. Only `Mirror.opens` says whether it is the same one."""
-    thread_id = getattr(getattr(runtime, "execution_info", None), "thread_id", None)
-    return thread_id, messages[0].id if messages else None
 
 
 def _stamped(response: _Response, view: View) -> _Response:

@@ -12,7 +12,8 @@ from pydantic import TypeAdapter
 
 from longthread.agent.sizing import Sizing
 from longthread.context.view import View
-from longthread.messages import AIMessage, Message, derived_id, langchain, to_json
+from longthread.messages import AIMessage, Message, langchain, to_json
+from longthread.messages.values import id_at
 from longthread.models.langchain import LangChainModel
 from longthread.thread import Thread
 
@@ -23,7 +24,7 @@ class Mirror:
     def __init__(self, thread: Thread) -> None:
         self.thread = thread
         self.sizing: Sizing
-        self._seen: list[BaseMessage] = []
+        self.seen: list[BaseMessage] = []
         self._model: object = None
         self._prompt: SystemMessage | None = None
         self._lead: tuple[Message, ...] = ()
@@ -32,7 +33,10 @@ class Mirror:
 
     def opens(self, messages: Sequence[BaseMessage]) -> bool:
         """Whether the messages only add to those seen. Within a run it just compares pointers."""
-        return self._seen == messages[: len(self._seen)]
+        start = messages[: len(self.seen)]
+        if len(start) < len(self.seen):
+            return False
+        return start == self.seen or all(map(_alike, reversed(start), reversed(self.seen)))
 
     def follow(self, request: ModelRequest[Any]) -> View:
         """Take in what is new, and fit it.
@@ -41,22 +45,18 @@ class Mirror:
         the same decisions as one that was always there.
         """
         self._configure(request)
-        for message in request.messages[len(self._seen) :]:
+        for message in request.messages[len(self.seen) :]:
             answered = self._view() if message.type == "ai" else None
             added = self.add(message)
             if answered and isinstance(added, AIMessage):
                 self.sizing.calibrate(self.thread, answered, added.usage)
-        self._seen = list(request.messages)  # a checkpoint gives equal objects, not the same ones
+        self.seen = list(request.messages)  # a checkpoint gives equal objects, not the same ones
         return self._view()
 
     def add(self, source: BaseMessage) -> Message:
-        log = self.thread.log
-        id = derived_id(source.id or str(len(self._seen)))
-        while id in log.history.messages:
-            id = derived_id(id)
-        message = langchain.decode(source, id)
-        log.append(message)
-        self._seen.append(source)
+        message = langchain.decode(source, id_at(len(self.seen)))
+        self.thread.log.append(message)
+        self.seen.append(source)
         return message
 
     def _view(self) -> View:
@@ -76,3 +76,8 @@ class Mirror:
                     reply if isinstance(reply, dict) else TypeAdapter(reply).json_schema()
                 )
             self._offer, self._schemas = offer, to_json(schemas).decode()
+
+
+def _alike(first: BaseMessage, second: BaseMessage) -> bool:
+    """But for their ids, which LangGraph makes afresh for a history that is sent without any."""
+    return vars(first) | {"id": None} == vars(second) | {"id": None}

@@ -19,6 +19,7 @@ from longthread.text import well_formed, without_colour
 _WORTH_TIGHTENING = 256  # characters
 _LINE = 160
 _DEEPEST_ENVELOPE = 8
+_MOST_VALUES = 200_000  # to lay out; as Python objects they take twenty times their size
 _TABLE_COLUMNS, _TABLE_ROW = 12, 400  # beyond these, a reader loses track of the columns
 
 
@@ -41,7 +42,7 @@ def readable(text: str) -> str:
     """The text as excerpts and `recall` show it, and number its lines."""
     text = without_colour(well_formed(text))
     if (value := _parse(text)) is None:
-        return text
+        return _indented(text) if _is_huge(text) else text
     if (inner := _unwrapped(value)) is not None:
         return readable(inner)
     return _laid_out(value) or text
@@ -62,12 +63,25 @@ _decode = json.JSONDecoder(
 
 
 def _parse(text: str) -> Any:
-    if not text[:64].lstrip().startswith(("{", "[")):
+    if not text[:64].lstrip().startswith(("{", "[")) or _is_huge(text):
         return None
     try:
         return _decode(text)
     except (ValueError, RecursionError):
         return None
+
+
+def _is_huge(text: str) -> bool:
+    is_envelope = '"text"' in text[:64]  # whose commas are all inside one string
+    return len(text) > _MOST_VALUES and not is_envelope and text.count(",") > _MOST_VALUES
+
+
+def _indented(text: str) -> str:
+    """JSON with a value a line, at the cost of no Python object for any."""
+    try:
+        return msgspec.json.format(text, indent=1)
+    except (ValueError, RecursionError):
+        return text
 
 
 def _unwrapped(value: Any, depth: int = 0) -> str | None:

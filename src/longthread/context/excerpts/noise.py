@@ -10,7 +10,9 @@ _UNSEEN = re.compile(r"<(script|style|svg)\b|<!--", re.IGNORECASE)
 _TAG = re.compile(r"<[/!]?[a-zA-Z][^<>]{0,2000}>")
 _LINK = re.compile(r"""<a\s[^<>]*?href=["']([^"'#]{1,200})""")
 _WRAPPER = re.compile(r"</?\w+>|<(\w+)>\d</\1>|```\w*|[-=_*#~+|: ]{4,}")
-_PROGRESS = re.compile(r"\d%\s*[|\[]|[█▉▊▋▌━#=]{8,}[^\n]{0,40}?\d(?:%|/\d| ?[kM]i?B)")
+_PROGRESS = re.compile(
+    r"\d%\s*[|\[]|(?<![█▉▊▋▌━#=])[█▉▊▋▌━#=]{8,}+[^\n]{0,40}?\d(?:%|/\d| ?[kM]i?B)"
+)
 _PADDING = re.compile(r"(?<=\S) {3,}")
 _OPAQUE = re.compile(r"(?<![\w+/=%&-])([\w+/=%&-]{40})[\w+/=%&-]{120,}", re.ASCII)
 _DEEPEST_INDENT = 20

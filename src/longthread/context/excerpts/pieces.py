@@ -181,7 +181,7 @@ def _blocks(
     for number, end, line in lines:
         is_blank = not line or line.isspace()
         is_heading = not is_blank and bool(
-            _HEADING.match(line) or (after_gap and _is_table_header(line))
+            _HEADING.match(line, 0, _LONG_LINE) or (after_gap and _is_table_header(line))
         )
         after_gap = is_blank
         if block and (

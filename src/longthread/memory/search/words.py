@@ -6,6 +6,7 @@ import re
 import threading
 import unicodedata
 import zlib
+from itertools import takewhile
 
 import Stemmer
 
@@ -45,6 +46,7 @@ def words(text: str) -> list[int]:
         text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
     found = terms(text) + _CHARACTER.findall(text)
     kept = [_FIRST_FORM.get(word, word) for word in found if word not in _SKIPPED]
+    spaced = kept if text.isascii() else list(takewhile(lambda w: not _CHARACTER.match(w), kept))
     with _stemming:
-        stems = _stemmer.stemWords(kept)
+        stems = _stemmer.stemWords(spaced) + kept[len(spaced) :]
     return [zlib.crc32(stem.encode()) for stem in stems]

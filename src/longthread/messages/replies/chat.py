@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from typing import Any
 
 from msgspec import Struct
@@ -84,6 +85,7 @@ class ChatReply(ReplyBuilder):
         self._thinking: list[str] = []
         self._thinking_field: str | None = None
         self._details: list[Json] = []
+        self._detail_pieces: dict[tuple[int, str], list[str]] = defaultdict(list)
         self._calls: list[_OpenCall] = []
         self._call_at: dict[int | None, _OpenCall] = {}
         self._extra: Json = {}
@@ -101,11 +103,12 @@ class ChatReply(ReplyBuilder):
         if choice.finish_reason or choice.message:
             self.finish_reason = choice.finish_reason or "stop"
         delta = choice.delta or choice.message
-        if delta is None:
-            return None
+        return self._add_delta(delta, complete=choice.delta is None) if delta else None
+
+    def _add_delta(self, delta: _Delta, *, complete: bool) -> AIMessageChunk | None:
         if delta.tool_calls:
             for call in delta.tool_calls:
-                self._add_call(call, complete=choice.delta is None)
+                self._add_call(call, complete=complete)
         if delta.reasoning_details:
             for detail in delta.reasoning_details:
                 self._add_detail(detail)
@@ -165,14 +168,18 @@ class ChatReply(ReplyBuilder):
             self._details.append(detail)
             return
         for key, value in detail.items():
-            if value:
-                last[key] = (last.get(key) or "") + value if key in ("text", "summary") else value
+            if value and key in ("text", "summary"):
+                self._detail_pieces[len(self._details) - 1, key].append(value)
+            elif value:
+                last[key] = value
 
     def build(self, **origin: Any) -> AIMessage:
         thinking = well_formed("".join(self._thinking))
         calls = [ToolCall.parse(c.name, "".join(c.arguments), c.id, c.extra) for c in self._calls]
         if calls and self.finish_reason == "length" and not calls[-1].raw:
             calls[-1] = ToolCall(calls[-1].name, id=calls[-1].id, raw="{")  # cut before it began
+        for (index, key), pieces in self._detail_pieces.items():
+            self._details[index][key] = (self._details[index].get(key) or "") + "".join(pieces)
         bound = is_prefix_bound(self._details)
         if self._details and not bound:
             self._extra["reasoning_details"] = self._details

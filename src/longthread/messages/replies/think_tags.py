@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 _OPEN, _CLOSE = "<think>", "</think>"
+_MOST_HELD = 1_000  # characters; a model can get stuck writing blanks
 
 
 class ThinkTags:
@@ -18,7 +19,7 @@ class ThinkTags:
         text, self._held = self._held + text, ""
         if self._at_start:
             start = text.lstrip()
-            if start != _OPEN and _OPEN.startswith(start):
+            if start != _OPEN and _OPEN.startswith(start) and len(text) < _MOST_HELD:
                 self._held = text
                 return "", ""
             self._at_start = False

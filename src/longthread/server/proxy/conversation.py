@@ -27,7 +27,7 @@ from longthread.context.view import View
 from longthread.messages import AIMessage, Message, ToolMessage, derived_id, formats
 from longthread.messages.formats import Format
 
-_CACHED_BYTES, _ENTRY_BYTES = 32 * 2**20, 16_384
+_CACHED_BYTES, _ENTRY_BYTES, _BYTES_TO_SHARE = 32 * 2**20, 16_384, 32
 # Many busy threads would starve the event loop, so only a few long replays run at once.
 _LONG_REPLAY_BYTES, _LONG_REPLAYS = 2**16, 2
 _LOOK_BACK = 64  # messages, for the end of the request before this one
@@ -37,6 +37,7 @@ class Conversation:
     """
     Attributes:
         view: None for as long as the history has always fitted, and is to be sent as it came.
+        earlier_key: Where the cache has the request before the newest.
     """
 
     def __init__(self, format: Format, plain: Budget, with_recall: Budget) -> None:
@@ -44,6 +45,7 @@ class Conversation:
         self._entries: list[Entry] = []
         self.length = 0
         self.view: View | None = None
+        self.earlier_key = b""
 
     def extend(self, items: Sequence[Any]) -> None:
         """Take in the messages that a request has beyond those already here."""
@@ -60,7 +62,7 @@ class Conversation:
     def snapshot(self) -> Conversation:
         """A copy for one request's own use. It folds its history only if it needs to."""
         copy = Conversation(self._format, self._plain, self._budget)
-        copy._entries, copy.view = self._entries[:], self.view
+        copy._entries, copy.length, copy.view = self._entries[:], self.length, self.view
         return copy
 
     def answer_recalls(self, reply: AIMessage) -> None:
@@ -103,27 +105,35 @@ class Conversations:
     def view(self, fresh: Conversation, scope: bytes, items: Sequence[bytes]) -> Conversation:
         """A snapshot of the conversation at the end of these messages."""
         keys = _prefix_keys(scope, items)
-        conversation = self._take(keys, items) or fresh
+        key, conversation = self._take(keys, items) or (None, fresh)
         new = items[conversation.length :]
+        if key and new:
+            # The client may yet edit what is new, or ask something on the side. This copy shares
+            # its messages with the newer one, and is evicted first.
+            size = _ENTRY_BYTES + conversation.length * _BYTES_TO_SHARE
+            self._keep(key, conversation.snapshot(), size, instead_of=conversation.earlier_key)
+            conversation.earlier_key = key
         with self._slots if sum(map(len, new)) > _LONG_REPLAY_BYTES else nullcontext():
             conversation.extend([json.loads(item) for item in new])
         snapshot = conversation.snapshot()
         self._keep(keys[0], conversation, _ENTRY_BYTES + sum(map(len, items)))
         return snapshot
 
-    def _take(self, keys: list[bytes], items: Sequence[bytes]) -> Conversation | None:
+    def _take(self, keys: list[bytes], items: Sequence[bytes]) -> tuple[bytes, Conversation] | None:
         """The longest known start, if a replay would have stopped there too: before a reply."""
         with self._lock:
             for new, key in enumerate(keys):
                 if key in self._kept and (not new or _is_reply(items[-new])):
                     conversation, size = self._kept.pop(key)
                     self._size -= size
-                    return conversation
+                    return key, conversation
         return None
 
-    def _keep(self, key: bytes, conversation: Conversation, size: int) -> None:
+    def _keep(
+        self, key: bytes, conversation: Conversation, size: int, instead_of: bytes = b""
+    ) -> None:
         with self._lock:
-            _, replaced = self._kept.pop(key, (None, 0))
+            replaced = sum(self._kept.pop(old, (None, 0))[1] for old in (key, instead_of))
             self._kept[key] = conversation, size
             self._size += size - replaced
             while self._size > _CACHED_BYTES:
