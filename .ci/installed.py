@@ -33,6 +33,11 @@ def core():
     return f"{megabytes:.1f} MB"
 
 
+def yaml():
+    Path("settings.yaml").write_text("language: zh")
+    assert lt.init_config(_config_file="settings.yaml").language == "zh"
+
+
 def images():
     from PIL import Image
 

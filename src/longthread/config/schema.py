@@ -5,10 +5,10 @@ from __future__ import annotations
 import difflib
 import os
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
-import yaml
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError
 from pydantic_settings import (
     BaseSettings,
@@ -22,14 +22,8 @@ from pydantic_settings import (
 )
 
 from longthread import config
-from longthread.errors import ConfigError
+from longthread.errors import ConfigError, needs_extra
 
-_READERS: dict[str, Callable[..., PydanticBaseSettingsSource]] = {
-    ".toml": TomlConfigSettingsSource,
-    ".json": JsonConfigSettingsSource,
-    ".yaml": YamlConfigSettingsSource,
-    ".yml": YamlConfigSettingsSource,
-}
 _LARGEST_FILE = 1_000_000  # bytes
 
 ByLanguage = dict[str, str]
@@ -160,6 +154,26 @@ def _load(file: Path | None, values: dict[str, Any]) -> Config:
     return loaded
 
 
+def _read_yaml(kind: type[BaseSettings], file: Path) -> PydanticBaseSettingsSource:
+    with needs_extra("yaml"):
+        import yaml
+    try:
+        return YamlConfigSettingsSource(kind, file, "utf-8-sig")
+    except yaml.MarkedYAMLError as error:  # whose own text quotes the line, which may hold a key
+        line = error.problem_mark.line + 1 if error.problem_mark else "?"
+        raise ValueError(f"{error.problem} (at line {line})") from None
+    except yaml.YAMLError as error:
+        raise ValueError(error) from None
+
+
+_READERS: dict[str, Callable[[type[BaseSettings], Path], PydanticBaseSettingsSource]] = {
+    ".toml": TomlConfigSettingsSource,
+    ".json": partial(JsonConfigSettingsSource, json_file_encoding="utf-8-sig"),
+    ".yaml": _read_yaml,
+    ".yml": _read_yaml,
+}
+
+
 def _read(kind: type[BaseSettings], file: Path) -> PydanticBaseSettingsSource:
     if file.suffix.lower() not in _READERS:
         raise ConfigError(f"{file} must be a .toml, .json or .yaml file")
@@ -167,16 +181,11 @@ def _read(kind: type[BaseSettings], file: Path) -> PydanticBaseSettingsSource:
         raise ConfigError(f"there is no configuration file {file}")
     if file.stat().st_size > _LARGEST_FILE:
         raise ConfigError(f"{file} is larger than {_LARGEST_FILE:,} bytes")
-    reader = _READERS[file.suffix.lower()]
-    encoding = () if reader is TomlConfigSettingsSource else ("utf-8-sig",)
     try:
-        return reader(kind, file, *encoding)
-    except yaml.MarkedYAMLError as error:  # whose own text quotes the line, which may hold a key
-        line = error.problem_mark.line + 1 if error.problem_mark else "?"
-        raise ConfigError(f"{file} cannot be read: {error.problem} (at line {line})") from None
+        return _READERS[file.suffix.lower()](kind, file)
     except (TypeError, AttributeError):
         raise ConfigError(f"{file} must hold settings by name") from None
-    except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise ConfigError(f"{file} cannot be read: {str(error).splitlines()[0]}") from None
 
 
