@@ -117,6 +117,60 @@ def test_ctrl_c_keeps_the_text_that_was_read_and_the_thread_goes_on(server, agen
     assert [message.content for message in stored] == ["Go.", "So far", "Go on.", "The rest."]
 
 
+def test_ctrl_c_at_any_point_of_a_stored_turn_leaves_a_session_that_stores(server, agent):
+    def press_at(number):
+        def profile(frame, event, _):
+            nonlocal number
+            if event != "c_call" and frame.f_code.co_filename.endswith(("log.py", "database.py")):
+                number -= 1
+                if not number:
+                    signal.raise_signal(signal.SIGINT)
+
+        return profile
+
+    project, runner = ChatProject.open("p"), agent()
+    for number in range(1, 1_000):
+        session = project.new_session()
+        session.append(HumanMessage("Go."))
+        sys.setprofile(press_at(number))
+        try:
+            session.invoke(runner)
+            break
+        except KeyboardInterrupt:
+            session.append(HumanMessage("Next."))
+            assert project.get_session(id=session.id).thread.messages == session.thread.messages
+        finally:
+            sys.setprofile(None)
+    assert 50 < number < 999
+
+
+def test_a_blocking_call_in_an_async_tool_is_refused_at_once(server, agent):
+    async def delegate() -> str:
+        return agent().invoke("Help?").content
+
+    server.say(Reply(calls=[("delegate", {})]))
+    agent(tools=[delegate]).invoke("Go.")
+    assert "await it instead" in server.requests[-1]["messages"][-1]["content"]
+
+
+def test_a_stream_outlives_the_event_loop_that_it_began_in(server, agent):
+    async def begin():
+        return next(chunks)
+
+    server.say("one two three")
+    chunks = agent().stream("Count.")
+    assert "".join(chunk.content for chunk in [asyncio.run(begin()), *chunks]) == "one two three"
+
+
+def test_a_subclass_may_use_asyncio_and_a_timeout_may_be_endless(server, agent):
+    class Hasty(Agent):
+        async def ainvoke(self, thread, **options):
+            return await asyncio.wait_for(super().ainvoke(thread, **options), 10)
+
+    assert Hasty("m", base_url=server.url).invoke("Hi").content == "ok"
+    assert agent(timeout=float("inf")).invoke("Hi").content == "ok"
+
+
 def test_ctrl_c_at_any_point_of_making_a_view_leaves_the_next_one_right():
     def fresh():
         return Thread([HumanMessage("Hi", id="a"), AIMessage("Hello", id="b"), HumanMessage("Bye")])

@@ -8,6 +8,7 @@ import sys
 import pytest
 from checks import count
 from langchain.agents import create_agent
+from langchain.agents.middleware import wrap_model_call
 from langchain.agents.structured_output import ToolStrategy
 from langchain_core import messages as lc
 from langchain_core.language_models import BaseChatModel
@@ -254,6 +255,26 @@ def test_a_history_that_is_sent_again_without_ids_keeps_its_prefix(llm, server, 
     assert "Digest" in json.dumps(first)
     assert second[:-2] == first
     assert restarted == second
+
+
+def test_recall_reads_the_right_message_when_other_middleware_adds_some(llm, server):
+    @wrap_model_call
+    def with_example(request, handler):
+        example = [lc.HumanMessage("An example"), lc.AIMessage("Its answer")]
+        return handler(request.override(messages=[*example, *request.messages]))
+
+    def recall_the_first(request):
+        if "page 0 line 7" in request["messages"][-1]["content"]:
+            return "Found"
+        id = re.search(r"\[old (\w+)\]", json.dumps(request["messages"]))[1]
+        return Reply(calls=[("recall", {"id": id})]) if len(server.requests) == 4 else "Not found"
+
+    rule = ToolResultHideRule("read", on_hide_message="[old {id}]")
+    middleware = [with_example, LangChainMiddleware(tool_hide_rules=[rule])]
+    server.say(*reads(range(3)))
+    server.respond = recall_the_first
+    state = create_agent(llm, [read], middleware=middleware).invoke({"messages": ["Go"]})
+    assert state["messages"][-1].text == "Found"
 
 
 def test_recall_reads_an_id_straight_after_a_restart(llm, server):

@@ -176,3 +176,27 @@ def test_only_the_hints_that_the_model_needs_have_to_be_defined():
     )
     with pytest.raises(ConfigError, match=r"look_up.*'Frame' is not defined"):
         tool(look_up)
+
+
+def test_hints_are_read_in_the_module_that_wrote_them():
+    def defined(item):
+        source = """
+from typing import Optional
+class Desk:
+    def __call__(self, item: "Optional['Item']"): ...
+"""
+        exec(source, names := {"Item": item})
+        return type("Mine", (names["Desk"],), {})()
+
+    for item, name in ((int, "integer"), (str, "string")):
+        assert tool(defined(item)).parameters["properties"]["item"]["anyOf"][0] == {"type": name}
+
+
+def test_tools_of_one_function_share_nothing_that_can_change():
+    def find(name: str):
+        """Old."""
+
+    tool(find).parameters["properties"].clear()
+    assert "name" in tool(find).parameters["properties"]
+    find.__doc__ = "New."
+    assert tool(find).description == "New."

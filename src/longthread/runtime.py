@@ -37,7 +37,7 @@ class _Shared:
 
 
 class _OfThread(threading.local):
-    held_up: asyncio.AbstractEventLoop | None = None  # the loop in which a blocking call was made
+    held_up: asyncio.AbstractEventLoop | None = None  # a loop that waits for `finish`
 
 
 _shared, _of_thread = _Shared(), _OfThread()
@@ -53,10 +53,9 @@ def may_block() -> bool:
     return running_loop() is _of_thread.held_up
 
 
-def run_here(coroutine: Awaitable[T]) -> T:
+def finish(coroutine: Awaitable[T]) -> T:
     """The result of a coroutine that never suspends."""
-    loop, outer = running_loop(), _of_thread.held_up
-    _of_thread.held_up = loop
+    outer, _of_thread.held_up = _of_thread.held_up, running_loop()
     try:
         coroutine.send(None)  # type: ignore[attr-defined]
     except StopIteration as end:
@@ -67,15 +66,25 @@ def run_here(coroutine: Awaitable[T]) -> T:
     raise AssertionError("a coroutine that may block has suspended")
 
 
-def iterate_here(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
-    """The items of an async generator that never suspends."""
+def run_here(coroutine: Coroutine[Any, Any, T]) -> T:
+    """`run` on this thread, unless it has a loop, which would adopt the async generators."""
+    return run(coroutine) if running_loop() else finish(coroutine)
+
+
+def iterate_here(
+    items: AsyncGenerator[T, None], run_ahead: Callable[[T], bool]
+) -> Generator[T, None, None]:
+    """The same for `iterate`."""
+    if running_loop():
+        yield from iterate(items, run_ahead)
+        return
     try:
         while True:
-            yield run_here(anext(items))
+            yield finish(anext(items))
     except StopAsyncIteration:
         return
     finally:
-        run_here(items.aclose())
+        finish(items.aclose())
 
 
 async def on_loop(coroutine: Coroutine[Any, Any, T]) -> T:

@@ -125,7 +125,8 @@ class Agent(ModelNode):
         return run.reply
 
     def invoke(self, thread: Conversation, **options: Unpack[RunOptions]) -> AIMessage:
-        return runtime.run_here(self.ainvoke(thread, **options))
+        run = runtime.run_here if type(self) is Agent else runtime.run  # a subclass may use asyncio
+        return run(self.ainvoke(thread, **options))
 
     def astream_events(
         self, thread: Conversation, **options: Unpack[RunOptions]
@@ -136,7 +137,8 @@ class Agent(ModelNode):
     def stream_events(
         self, thread: Conversation, **options: Unpack[RunOptions]
     ) -> Generator[StreamEvent, None, None]:
-        return runtime.iterate_here(self.astream_events(thread, **options))
+        iterate = runtime.iterate_here if type(self) is Agent else runtime.iterate
+        return iterate(self.astream_events(thread, **options), _is_text)
 
     async def astream(
         self, thread: Conversation, **options: Unpack[RunOptions]
@@ -241,6 +243,10 @@ def _checked(memory: LongTermMemory | None) -> LongTermMemory | None:
 
 def _prompt(text: str | None) -> SystemMessage | None:
     return None if text is None else SystemMessage(text, id=AGENT_PROMPT_ID)
+
+
+def _is_text(event: StreamEvent) -> bool:
+    return event.kind == "assistant" or event.kind == "thinking"
 
 
 def _as_chunk(event: StreamEvent) -> AIMessageChunk | ToolMessage:

@@ -92,7 +92,7 @@ class Parser(ModelNode, Generic[T]):
         self, input: Conversation, *, schema: type[U], system_prompt_override: str | None = None
     ) -> U: ...
     def parse(self, input: Conversation, **options: Any) -> Any:
-        return runtime.run_here(self.aparse(input, **options))
+        return runtime.run(self.aparse(input, **options))
 
     @overload
     async def aparse(

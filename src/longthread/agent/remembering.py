@@ -117,7 +117,8 @@ def _has_room(budget: Budget, block: Message, asks: Sequence[Message]) -> bool:
 
 async def _safely(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T | None:
     try:
-        return await runtime.threaded(function)(*args, **kwargs)
+        # Never on the caller's thread, where Ctrl-C could land in the middle of a write.
+        return await runtime.on_loop(runtime.threaded(function)(*args, **kwargs))
     except Exception as error:
         warnings.warn(f"going on without memory: {error}", ContextWarning, stacklevel=2)
         return None

@@ -5,6 +5,8 @@ Tags and field names are part of the stored format.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from msgspec import Struct
 
 from longthread.messages import AnyMessage, HumanMessage, Message, SystemMessage, to_json
@@ -82,6 +84,10 @@ class Recollection(Struct, frozen=True):
     id: int
     label: str
     text: str
+
+    def is_in(self, texts: Mapping[int, str]) -> bool:
+        """Whether these memories, by id, have neither forgotten nor corrected it."""
+        return self.text in texts.get(self.id, "")
 
     @property
     def quoted(self) -> str:

@@ -26,7 +26,7 @@ class Runner:
 
     def invoke(self, inputs: Any, run_id: str | None = None) -> Any:
         """The graph's output. Blocking nodes run on this thread, except under `&`."""
-        return runtime.run_here(self._start(inputs, run_id, may_block=True))
+        return runtime.finish(self._start(inputs, run_id, may_block=True))
 
     async def ainvoke(self, inputs: Any, run_id: str | None = None) -> Any:
         """The graph's output. Blocking nodes run on other threads."""

@@ -18,7 +18,6 @@ from longthread.memory.splitter import TimeSplitter
 from longthread.messages import Message
 from longthread.models import Model, ModelSource, open_model
 from longthread.store.database import Location, open_database
-from longthread.store.quotes import still_held
 from longthread.store.rows import SessionRows
 from longthread.store.schema import memories
 from longthread.thread import Thread
@@ -153,8 +152,8 @@ class Memory:
         return heading, [Recollection(hit.id, label(hit), hit.text[:_QUOTED]) for hit in hits]
 
     def outdated(self, recollections: Collection[Recollection], /) -> Collection[Recollection]:
-        with self.records.database.transaction() as connection:
-            return set(recollections) - still_held(connection, self.user, recollections)
+        texts = {record.id: record.text for record in self._read(r.id for r in recollections)}
+        return {r for r in recollections if not r.is_in(texts)}
 
     def keep_asks(self, thread: Thread, asks: Sequence[Message], /) -> Sequence[int]:
         return self.records.add([self._turn(thread, ask.content, "user") for ask in asks])

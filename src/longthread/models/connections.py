@@ -45,11 +45,13 @@ async def lend(route: Route) -> AsyncIterator[httpx2.AsyncBaseTransport]:
         transport = pool.kind(_tls(route.origin.startswith("https")), proxy=route.proxy)
     try:
         yield transport
-    finally:
-        if pool.closed or len(idle) >= _MOST_IDLE:
-            await transport.aclose()
-        else:
-            idle.append(transport)
+    except BaseException:  # such as a Ctrl-C, which may have left it in any state
+        await transport.aclose()
+        raise
+    if pool.closed or len(idle) >= _MOST_IDLE:
+        await transport.aclose()
+    else:
+        idle.append(transport)
 
 
 class _BlockingTransport(httpx2.AsyncBaseTransport):
@@ -95,7 +97,7 @@ class _Pool:
 
 
 _blocking = _Pool(_BlockingTransport)
-atexit.register(lambda: runtime.run_here(_blocking.close()))
+atexit.register(lambda: runtime.finish(_blocking.close()))
 if hasattr(os, "register_at_fork"):  # a child must not speak on its parent's connections
     os.register_at_fork(after_in_child=_blocking.idle.clear)
 

@@ -14,6 +14,7 @@ from longthread.models.connections import Route, lend
 from longthread.models.failures import classify
 
 _CONNECT_SECONDS = 10
+_LONGEST_TIMEOUT = 2e6  # seconds that a socket can be told to wait
 _LARGEST_BODY = 2**28  # bytes, of a whole reply or of one event
 
 
@@ -33,7 +34,8 @@ class Address:
         self.url, self.timeout = base.copy_with(path=folder + path), timeout
         self._route = Route.to(self.url)
         self._shown = self._route.origin + self.url.path  # a query may hold a key
-        limits = httpx2.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS))
+        limit = timeout if timeout < _LONGEST_TIMEOUT else None
+        limits = httpx2.Timeout(limit, connect=min(timeout, _CONNECT_SECONDS))
         self._extensions = {"timeout": limits.as_dict()}
 
     @contextlib.asynccontextmanager

@@ -16,6 +16,7 @@ from longthread.context.entries import Compacted, Entry, Instructed, Removed
 from longthread.context.history import History
 from longthread.errors import StorageError
 from longthread.messages import AIMessage, CompressedMessage, Message, new_id
+from longthread.thread import interrupts
 from longthread.thread.options import ThreadOptions
 
 ROOT = "root"
@@ -99,7 +100,8 @@ class Log:
         self.asker: object = None
         self.journal: Journal | None = None
         self._lock, self._storing = threading.RLock(), threading.Lock()
-        self._depth = self._opened_at = self._stored = 0
+        self._opened_at = self._stored = 0
+        self._releases: list[Callable[[], None] | None] = []  # of Ctrl-C, by open transaction
         self._history: History | None = None
         self._reset()
 
@@ -178,29 +180,39 @@ class Log:
     # Transactions
 
     def __enter__(self) -> None:
-        self._lock.acquire()
-        if not self._depth:
-            self._opened_at = len(self.entries)
-        self._depth += 1
+        self._open(interrupts.hold() if self.journal else None)
 
     def __exit__(self, kind: object, *_: object) -> None:
-        if store := self._close(kind):
-            store()
+        release = self._releases[-1]
+        try:
+            if store := self._close(kind):
+                store()
+        finally:
+            if release:
+                release()
 
     async def __aenter__(self) -> None:
-        self.__enter__()
+        self._open(interrupts.hold() if self.journal and runtime.may_block() else None)
 
     async def __aexit__(self, kind: object, *_: object) -> None:
-        if store := self._close(kind):
+        if runtime.may_block():
+            self.__exit__(kind)
+        elif store := self._close(kind):
             await runtime.in_thread(store)
+
+    def _open(self, release: Callable[[], None] | None) -> None:
+        self._lock.acquire()
+        if not self._releases:
+            self._opened_at = len(self.entries)
+        self._releases.append(release)
 
     def _close(self, failure: object) -> Callable[[], None] | None:
         """Leave a transaction, and return what remains to be done outside the lock."""
         if failure is KeyboardInterrupt:  # it can land anywhere, as between two running totals
             self._history = None
-        self._depth -= 1
+        self._releases.pop()
         entries, end = self.entries, len(self.entries)
-        must_store = self.journal and not self._depth and end > self._opened_at
+        must_store = self.journal and not self._releases and end > self._opened_at
         self._lock.release()
         return partial(self._store, entries, end) if must_store else None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
 import inspect
@@ -34,6 +35,7 @@ _LITERALS = ("default", "const", "enum", "examples")
 
 
 class _Interface(NamedTuple):
+    docstring: str
     description: str
     parameters: list[inspect.Parameter]
     model: type[BaseModel]
@@ -68,7 +70,9 @@ def tool(
     source = function.func if isinstance(function, functools.partial) else function
     name = options.get("name") or str(getattr(source, "__name__", type(source).__name__))
     try:
-        description, parameters, model, schema = _interface(function, source)
+        _, description, parameters, model, schema = _interface(
+            function, inspect.getdoc(source) or ""
+        )
     except (PydanticUserError, NameError, ValueError) as error:
         reason = str(error).splitlines()[0]
         raise ConfigError(f"the parameters of {name} have no JSON schema: {reason}") from None
@@ -90,29 +94,30 @@ def tool(
             return await runtime.in_thread(functools.partial(list, result))
         return await result if inspect.isawaitable(result) else result
 
-    made = Tool(name, description, schema, run, function=function)
+    made = Tool(name, description, copy.deepcopy(schema), run, function=function)
     return dataclasses.replace(made, **options)
 
 
-def _interface(function: Function, source: Function) -> _Interface:
+def _interface(function: Function, docstring: str) -> _Interface:
     """Kept for a plain function, as pydantic takes a millisecond and agents come and go."""
-    if inspect.isfunction(function) and function in _interfaces:
-        return _interfaces[function]
+    known = _interfaces.get(function) if inspect.isfunction(function) else None
+    if known and known.docstring == docstring:
+        return known
     import docstring_parser
 
     doc, parameters = (
-        docstring_parser.parse(inspect.getdoc(source) or ""),
-        _parameters(function, source),
+        docstring_parser.parse(docstring),
+        _parameters(function),
     )
     model = _arguments_model(parameters, {p.arg_name: p.description for p in doc.params})
     schema = without_titles(model.model_json_schema())
-    interface = _Interface((doc.description or "").strip(), parameters, model, schema)
+    interface = _Interface(docstring, (doc.description or "").strip(), parameters, model, schema)
     if inspect.isfunction(function):
         _interfaces[function] = interface
     return interface
 
 
-def _parameters(function: Function, source: Function) -> list[inspect.Parameter]:
+def _parameters(function: Function) -> list[inspect.Parameter]:
     """Those that the model fills in: not `*args`, `**kwargs`, or what a partial has bound."""
     bound = function.keywords if isinstance(function, functools.partial) else {}
     parameters = [
@@ -123,10 +128,19 @@ def _parameters(function: Function, source: Function) -> list[inspect.Parameter]
     ]
     # Only their hints are evaluated: the others may name what only a type checker imports.
     written = SimpleNamespace(__annotations__={p.name: p.annotation for p in parameters})
-    source = inspect.unwrap(source)
-    names = getattr(source, "__globals__", getattr(inspect.getmodule(source), "__dict__", {}))
-    hints = get_type_hints(written, names, include_extras=True)
+    hints = get_type_hints(written, _globals_of(function), {}, include_extras=True)
     return [parameter.replace(annotation=hints[parameter.name]) for parameter in parameters]
+
+
+def _globals_of(function: Any) -> dict[str, Any]:
+    """Those of the module in which its parameters were written."""
+    function = inspect.unwrap(function)
+    if isinstance(function, functools.partial):
+        return _globals_of(function.func)
+    if not hasattr(function, "__globals__"):
+        method = "__init__" if isinstance(function, type) else "__call__"
+        function = inspect.unwrap(getattr(function, method))
+    return getattr(function, "__globals__", {})
 
 
 def _arguments_model(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,8 +13,7 @@ from pydantic import TypeAdapter
 
 from longthread.agent.sizing import Sizing
 from longthread.context.view import View
-from longthread.messages import AIMessage, Message, langchain, to_json
-from longthread.messages.values import id_at
+from longthread.messages import AIMessage, Message, derived_id, langchain, to_json
 from longthread.models.langchain import LangChainModel
 from longthread.thread import Thread
 
@@ -25,6 +25,7 @@ class Mirror:
         self.thread = thread
         self.sizing: Sizing
         self.seen: list[BaseMessage] = []
+        self._repeats: Counter[str] = Counter()
         self._model: object = None
         self._prompt: SystemMessage | None = None
         self._lead: tuple[Message, ...] = ()
@@ -54,7 +55,14 @@ class Mirror:
         return self._view()
 
     def add(self, source: BaseMessage) -> Message:
-        message = langchain.decode(source, id_at(len(self.seen)))
+        # By content, since neither its id nor its place need be the same in the next request.
+        calls = [call["id"] for call in getattr(source, "tool_calls", ())]
+        id = derived_id(str([source.content, calls, getattr(source, "tool_call_id", "")]))
+        self._repeats[id] += 1
+        id = derived_id(id, str(self._repeats[id]))
+        while id in self.thread.log.history.messages:
+            id = derived_id(id)
+        message = langchain.decode(source, id)
         self.thread.log.append(message)
         self.seen.append(source)
         return message

@@ -107,14 +107,15 @@ class Conversations:
         keys = _prefix_keys(scope, items)
         key, conversation = self._take(keys, items) or (None, fresh)
         new = items[conversation.length :]
-        if key and new:
-            # The client may yet edit what is new, or ask something on the side. This copy shares
-            # its messages with the newer one, and is evicted first.
-            size = _ENTRY_BYTES + conversation.length * _BYTES_TO_SHARE
-            self._keep(key, conversation.snapshot(), size, instead_of=conversation.earlier_key)
-            conversation.earlier_key = key
+        earlier = conversation.snapshot()
         with self._slots if sum(map(len, new)) > _LONG_REPLAY_BYTES else nullcontext():
             conversation.extend([json.loads(item) for item in new])
+        if key and new:
+            # The client may yet edit what is new, or ask something on the side. The earlier state
+            # shares its messages with the newer one, and is evicted first.
+            size = _ENTRY_BYTES + earlier.length * _BYTES_TO_SHARE
+            self._keep(key, earlier, size, instead_of=conversation.earlier_key)
+            conversation.earlier_key = key
         snapshot = conversation.snapshot()
         self._keep(keys[0], conversation, _ENTRY_BYTES + sum(map(len, items)))
         return snapshot
