@@ -14,7 +14,7 @@ def core():
     files = Path(sysconfig.get_path("purelib")).rglob("*")
     megabytes = sum(path.stat().st_size for path in files if path.suffix != ".pyc") / 1e6
     assert megabytes < 60, megabytes
-    assert all(getattr(lt, name) for name in lt.__all__)
+    assert all(getattr(lt, name) for name in lt.__all__ + dir(lt))
 
     def add(a: int, b: int) -> int:
         return a + b

@@ -70,8 +70,8 @@ agent = Agent(
 thread = ChatProject.open("coding-agent").open_session(str(ROOT), compression_prompt=True).thread
 if task := " ".join(sys.argv[1:]):
     thread.append(HumanMessage(task))
-elif not thread:
-    sys.exit("Give the agent a task.")
+elif not thread or (thread[-1].role == "assistant" and not thread[-1].tool_calls):
+    sys.exit("There is nothing to resume: give the agent a task.")
 
 while True:
     for call in thread.pending_calls:

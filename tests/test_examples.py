@@ -65,6 +65,7 @@ def test_the_coding_agent_asks_again_after_it_was_stopped(server):
     assert not Path("new").exists()
     assert "Done." in run("coding_agent", typed="y\n").stdout
     assert Path("new/a.txt").read_text() == "hello"
+    assert "nothing to resume" in run("coding_agent", status=1).stderr
 
 
 def test_the_mcp_assistant_uses_its_server(server):

@@ -86,7 +86,7 @@ def test_messages_survive_pickling():
     [
         (lambda: Thread() | HumanMessage("a"), TypeError, "unsupported"),
         (lambda: Thread().append("hello"), MessageError, "HumanMessage"),
-        (lambda: Thread([HumanMessage("a"), {}]), MessageError, "item 1"),
+        (lambda: Thread([HumanMessage("a"), {}]), MessageError, "message 1"),
         (lambda: HumanMessage(5), MessageError, "not int"),
         (lambda: Thread(budget=5), ConfigError, "budget"),
         (lambda: Thread(compression_max_tokens=0), ConfigError, "compression_max_tokens"),

@@ -79,6 +79,7 @@ from .messages import (
     extract_assistant_text,
     extract_thinking,
 )
+from .messages.formats import to_dicts
 from .messages.images import ImageAttach, ImageMessage
 from .models import Model, Request
 from .models.base import OutputFormat, ToolSpec
@@ -213,5 +214,6 @@ __all__ = [
     "respond",
     "restore_hidden_tool_messages",
     "run_tool_call",
+    "to_dicts",
     "tool",
 ]

@@ -151,5 +151,5 @@ def needs_extra(name: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise ConfigError(
-            f"{error.name} is not installed: run pip install '.[{name}]' in Longthread's folder"
+            f"{error.name} is not installed: run pip install 'longthread[{name}]'"
         ) from None

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Generator, Iterable
+from collections.abc import AsyncGenerator, Generator, Iterable, Mapping
 from contextlib import aclosing, closing
-from typing import Any, TypedDict, Unpack, overload
+from typing import Any, Protocol, TypedDict, Unpack, overload
 
 from longthread import runtime
 from longthread.agent.node import ModelNode
@@ -34,7 +34,15 @@ from longthread.thread import Thread
 from longthread.thread.thread import AGENT_PROMPT_ID
 from longthread.tools import DEFAULT_TIMEOUT, Tool, ToolSource, answer, as_call, failure
 
-Conversation = Thread | str | Message | Iterable[Message]
+
+class HasThread(Protocol):
+    """A thread, or a session."""
+
+    @property
+    def thread(self) -> Thread: ...
+
+
+Conversation = HasThread | str | Message | Iterable[Message | Mapping[str, Any]]
 
 
 class RunOptions(TypedDict, total=False):
@@ -117,7 +125,7 @@ class Agent(ModelNode):
         """Run until the model answers, or calls wait for approval, and return its last reply."""
         # A streamed graph hears this run, but not the runs that its tools make.
         with listening(None) as listener:
-            run = self._run(thread, stream=listener is not None, **options)
+            run = self._run(thread, options, stream=listener is not None)
             async with aclosing(run.events()) as events:
                 async for event in events:
                     if listener:
@@ -132,7 +140,7 @@ class Agent(ModelNode):
         self, thread: Conversation, **options: Unpack[RunOptions]
     ) -> AsyncGenerator[StreamEvent, None]:
         """Run, and yield thinking, text, calls and results as they happen."""
-        return self._run(thread, stream=True, **options).events()
+        return self._run(thread, options, stream=True).events()
 
     def stream_events(
         self, thread: Conversation, **options: Unpack[RunOptions]
@@ -166,7 +174,7 @@ class Agent(ModelNode):
         To run it with other arguments, pass a `ToolCall` with the same name and id.
         """
         call = as_call(call)
-        run = self._run(Thread() if thread is None else thread, tools=tools)
+        run = self._run(Thread() if thread is None else thread, {"tools": tools})
         await run.toolset.prepare()
         if thread is None:
             return await answer(call, run.toolset.tools, self.tool_timeout)
@@ -196,29 +204,25 @@ class Agent(ModelNode):
         await self.model.prepare()
         await self._toolset.prepare()
         async with thread.log:
-            budget, offer = self._run(thread).plan()
+            budget, offer = self._run(thread, {}).plan()
             if not thread.engine(budget).can_compact(budget):
                 return False
         note = await write_note(self.model, thread, budget, offer.specs)
         async with thread.log:
             return thread.engine().compact(budget, note)
 
-    def _run(
-        self,
-        thread: Conversation,
-        *,
-        stream: bool = False,
-        tools: ToolSource | None = None,
-        auto_tool_call: bool | None = None,
-        system_prompt_override: str | None = None,
-        memory: LongTermMemory | None = None,
-    ) -> Run:
-        thread, memory = as_thread(thread), _checked(memory) or self.memory
+    def _run(self, conversation: Conversation, options: RunOptions, *, stream: bool = False) -> Run:
+        if unknown := options.keys() - RunOptions.__optional_keys__:
+            known = ", ".join(RunOptions.__annotations__)
+            advice = "use stream_events()" if "stream" in unknown else f"it takes {known}"
+            raise ConfigError(f"a run has no option {min(unknown)!r}: {advice}")
+        thread, memory = as_thread(conversation), _checked(options.get("memory")) or self.memory
+        tools, auto_tool_call = options.get("tools"), options.get("auto_tool_call")
         return Run(
             thread,
             self._sizing,
             self._toolset if tools is None else Toolset(tools),
-            self._prompt if system_prompt_override is None else _prompt(system_prompt_override),
+            _prompt(options.get("system_prompt_override")) or self._prompt,
             self.auto_tool_call if auto_tool_call is None else auto_tool_call,
             self.max_steps,
             self.tool_timeout,
@@ -228,8 +232,8 @@ class Agent(ModelNode):
 
 
 def as_thread(conversation: Conversation) -> Thread:
-    if isinstance(conversation, Thread):
-        return conversation
+    if hasattr(conversation, "thread"):
+        return conversation.thread
     if isinstance(conversation, str):
         conversation = HumanMessage(conversation)
     return Thread([conversation] if isinstance(conversation, Message) else conversation)

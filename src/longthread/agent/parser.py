@@ -155,6 +155,8 @@ class _Target:
     """A schema, as a validator and as what each method sends."""
 
     def __init__(self, schema: Any, method: Method) -> None:
+        if isinstance(schema, dict):
+            raise ConfigError("schema must be a type, such as a pydantic model, not a JSON schema")
         try:
             described = without_titles(TypeAdapter(schema).json_schema())
             # Providers want an object at the top, so anything else is put inside one.

@@ -67,7 +67,9 @@ class Distiller:
         prompt = self.prompts.text("long_memory.extract", "long_memory.update")
         text = f"Known facts:\n{_listed(known) or '(none)'}\n\nMessages:\n{_listed(said)}"
         written = _ask(self.extractor, Facts, prompt, text)
-        seen, drafts = {"", *(fact.text.casefold() for fact in known)}, []
+        # A small model may give back the label of a line for a fact.
+        seen = {text.casefold() for text in ("", *map(label, said), *(f.text for f in known))}
+        drafts = []
         for fact in written.facts[:_MOST_FACTS] if written else ():
             sources, older = _chosen(said, fact.sources) or said, _chosen(known, fact.replaces)
             text, at = one_line(fact.text, _FACT), sources[-1].at

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from longthread.errors import ConfigError, MessageError
 from longthread.messages import anthropic, chat
 from longthread.messages.counting import upper_bound
-from longthread.messages.values import Json, Message, calls_of, id_at
+from longthread.messages.values import Message, calls_of, id_at
 from longthread.text import well_formed
 
 Format = Literal["openai", "anthropic"]
@@ -48,7 +48,9 @@ def read(
     return found
 
 
-def write(messages: Iterable[Message], format: Format = "openai") -> list[Json]:
+def to_dicts(messages: Iterable[Message], format: Format = "openai") -> list[Any]:
+    """Messages as a provider's SDK takes them."""
+    check(format)
     return (
         list(map(chat.encode, messages)) if format == "openai" else anthropic.encode_all(messages)
     )
@@ -74,6 +76,8 @@ def _decode(item: Any, format: Format, ids: Iterator[str]) -> list[Message]:
     data = plain(item)
     if not isinstance(data, dict):
         raise MessageError(f"it must be an object with a role, not {type(item).__name__}")
+    if data.get("role") in ("user", "system") and "content" not in data:
+        raise MessageError("content is missing")
     if format == "anthropic":
         if data.get("tool_calls") or data.get("role") == "tool":
             raise MessageError("tool_calls and the role 'tool' need the format 'openai'")

@@ -49,12 +49,22 @@ _KINDS: dict[str, type | tuple[type, ...]] = {
 }
 
 
+# For what other libraries call things.
+_ADVICE = {
+    "system": "use system_prompt",
+    "instructions": "use system_prompt",
+    "response_format": "use a Parser",
+    "stream": "use stream_events()",
+}
+
+
 def checked(settings: ModelSettings) -> ModelSettings:
     """The settings without those that are None."""
     given: Json = {name: value for name, value in settings.items() if value is not None}
     if unknown := given.keys() - ModelSettings.__optional_keys__:
         known = ", ".join(sorted(ModelSettings.__optional_keys__))
-        raise ConfigError(f"unknown setting {min(unknown)!r}; a model takes {known}")
+        advice = f"a model takes {known}; other fields of a request go in extra_body"
+        raise ConfigError(f"unknown setting {min(unknown)!r}: {_ADVICE.get(min(unknown), advice)}")
     for name in given.keys() & {"max_tokens", "context_window", "timeout"}:
         if not isinstance(given[name], int | float) or given[name] <= 0:
             raise ConfigError(f"{name} must be a number above zero, not {given[name]!r}")

@@ -196,30 +196,38 @@ class ChatSession:
         }
 
     def invoke(self, agent: Agent, **options: Unpack[RunOptions]) -> AIMessage:
-        return agent.invoke(self.thread, **options)
+        return _agent(agent).invoke(self.thread, **options)
 
     async def ainvoke(self, agent: Agent, **options: Unpack[RunOptions]) -> AIMessage:
-        return await agent.ainvoke(self.thread, **options)
+        return await _agent(agent).ainvoke(self.thread, **options)
 
     def stream_events(
         self, agent: Agent, **options: Unpack[RunOptions]
     ) -> Generator[StreamEvent, None, None]:
-        return agent.stream_events(self.thread, **options)
+        return _agent(agent).stream_events(self.thread, **options)
 
     def astream_events(
         self, agent: Agent, **options: Unpack[RunOptions]
     ) -> AsyncGenerator[StreamEvent, None]:
-        return agent.astream_events(self.thread, **options)
+        return _agent(agent).astream_events(self.thread, **options)
 
     def stream(
         self, agent: Agent, **options: Unpack[RunOptions]
     ) -> Generator[AIMessageChunk | ToolMessage, None, None]:
-        return agent.stream(self.thread, **options)
+        return _agent(agent).stream(self.thread, **options)
 
     def astream(
         self, agent: Agent, **options: Unpack[RunOptions]
     ) -> AsyncGenerator[AIMessageChunk | ToolMessage, None]:
-        return agent.astream(self.thread, **options)
+        return _agent(agent).astream(self.thread, **options)
+
+
+def _agent(given: Agent) -> Agent:
+    if not hasattr(given, "ainvoke"):
+        raise ConfigError(
+            f"a session runs an Agent, not a {type(given).__name__}: append() adds a message"
+        )
+    return given
 
 
 def _archive(thread: Thread, project: str, name: str) -> archive.Archive:

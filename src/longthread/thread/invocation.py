@@ -13,6 +13,11 @@ from longthread.messages import AIMessage, StreamEvent
 if TYPE_CHECKING:
     from longthread.thread.thread import Thread
 
+    class Reply(AIMessage, frozen=True):
+        """What a type checker takes `thread | agent` for: a reply that may also be awaited."""
+
+        def __await__(self) -> Generator[Any, None, AIMessage]: ...
+
 
 class Runner(Protocol):
     """Something that answers a thread."""

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import sys
-from collections.abc import AsyncGenerator, Generator, Iterable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Generator, Iterable, Iterator, Mapping, Sequence
+from difflib import get_close_matches
 from itertools import islice
-from typing import Any, Self, Unpack, cast, overload
+from typing import TYPE_CHECKING, Any, Self, Unpack, cast, overload
 
 from msgspec.structs import replace
 
@@ -28,6 +29,7 @@ from longthread.messages import (
     ToolCall,
     Usage,
     calculator,
+    formats,
     new_id,
 )
 from longthread.thread.branch import Branches
@@ -37,7 +39,11 @@ from longthread.thread.options import ThreadOptions, ThreadSettings
 from longthread.thread.placeholders import masked, original_of
 from longthread.tokens import DEFAULT_ENCODER
 
+if TYPE_CHECKING:
+    from longthread.thread.invocation import Reply
+
 AGENT_PROMPT_ID = "prompt"
+_ATTRIBUTES = ("options", "log", "incognito", "_last_budget")
 _OPTIONS = frozenset(field.name for field in dataclasses.fields(ThreadOptions))
 
 
@@ -53,7 +59,9 @@ class Thread(Sequence[Message]):
     incognito = False
 
     def __init__(
-        self, thread: Iterable[Message] | None = None, **options: Unpack[ThreadSettings]
+        self,
+        thread: Iterable[Message | Mapping[str, Any]] | None = None,
+        **options: Unpack[ThreadSettings],
     ) -> None:
         if unknown := options.keys() - _OPTIONS:
             raise ConfigError(f"Thread has no option {min(unknown)!r}")
@@ -74,6 +82,8 @@ class Thread(Sequence[Message]):
             if self.log.journal:
                 self.log.journal.configure(options, name)
             name, value = "options", options
+        elif name not in _ATTRIBUTES and (meant := get_close_matches(name, _OPTIONS, 1, 0.8)):
+            raise ConfigError(f"Thread has no option {name!r}; did you mean {meant[0]}?")
         super().__setattr__(name, value)
 
     # Reading
@@ -192,15 +202,14 @@ class Thread(Sequence[Message]):
             self.log.append(message)
             return message
 
-    def extend(self, messages: Iterable[Message]) -> None:
-        """Add messages. Several system messages given at once are joined, so that none is lost."""
-        given = list(messages)
+    def extend(self, messages: Iterable[Message | Mapping[str, Any]]) -> None:
+        """Add messages, or OpenAI's dicts. Several system messages are joined, so none is lost."""
+        if isinstance(messages, str | Mapping | Message):
+            raise MessageError(f"give a list of messages, not a {type(messages).__name__}")
+        given = [_as_message(item, index) for index, item in enumerate(messages)]
         systems = [message for message in given if isinstance(message, SystemMessage)]
         if len(systems) > 1:
             given.append(systems[0].with_text("\n\n".join(m.content for m in systems)))
-        for index, message in enumerate(given):
-            if not isinstance(message, Message):
-                raise MessageError(f"item {index} is {type(message).__name__}, not a message")
         with self.log:
             for message in given:
                 self.append(message)
@@ -242,13 +251,13 @@ class Thread(Sequence[Message]):
         self.append(other)
         return self
 
-    def __or__(self, agent: Runner) -> AIMessage:
+    def __or__(self, agent: Runner) -> Reply:
         """Run the agent. Inside an event loop, the result is also awaitable, and runs lazily."""
         if not hasattr(agent, "ainvoke"):
             return NotImplemented
-        if runtime.running_loop():
-            return cast(AIMessage, AgentInvoke(self, agent))
-        return agent.invoke(self)
+        return cast(
+            "Reply", AgentInvoke(self, agent) if runtime.running_loop() else agent.invoke(self)
+        )
 
     def __add__(self, other: Thread) -> Thread:
         """A new thread with this one's options and both threads' messages."""
@@ -330,3 +339,10 @@ class Thread(Sequence[Message]):
     def _paid_replies(self) -> list[AIMessage]:
         entries = (e.reply if isinstance(e, Spent) else e for e in self.log.entries[:])
         return [e for e in entries if isinstance(e, AIMessage) and e.usage.total_tokens]
+
+
+def _as_message(item: object, index: int) -> Message:
+    if isinstance(item, Message):
+        return item
+    ((_, message),) = formats.read([item], start=index)
+    return replace(message, id=new_id())

@@ -52,7 +52,7 @@ def result_of(draft: Draft) -> CompressedResult:
     tokens = draft.counter.count(messages)
     saved = draft.original_tokens - tokens
     return CompressedResult(
-        messages=formats.write(messages, draft.settings.format),
+        messages=formats.to_dicts(messages, draft.settings.format),
         compressed="\n".join(map(_transcribed, messages)),
         original_tokens=draft.original_tokens,
         compressed_tokens=tokens,

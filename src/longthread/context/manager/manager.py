@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import math
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -24,8 +24,17 @@ from longthread.context.manager.strategies import (
     policy_for,
 )
 from longthread.context.view import View
-from longthread.errors import BudgetError, ConfigError, ContextWarning
-from longthread.messages import AIMessage, Json, Message, formats, to_json
+from longthread.errors import BudgetError, ConfigError, ContextWarning, MessageError
+from longthread.messages import (
+    AIMessage,
+    Json,
+    Message,
+    ToolCall,
+    ToolMessage,
+    calls_of,
+    formats,
+    to_json,
+)
 from longthread.messages.formats import Format
 from longthread.tokens import DEFAULT_ENCODER, encoder_for
 
@@ -76,7 +85,7 @@ class ContextManager:
         self.max_tokens, self.strategy, self.format = max_tokens, strategy, format
         self.overflow_policy = OverflowPolicy(overflow_policy)
         self.overflow_threshold = overflow_threshold
-        self.tools = list(tools)
+        self.tools: list[Any] = list(tools)
         self.blocks: dict[str, MemoryBlock] = {}
         encoder, scale = encoder_for(model) if model else (DEFAULT_ENCODER, 1.0)
         self.tokenizer = Tokenizer(encoder if tokenizer is None else _counting(tokenizer))
@@ -95,7 +104,9 @@ class ContextManager:
         """Add all of them or, if one is malformed, none."""
         acts_now = self.overflow_policy in (OverflowPolicy.WARN, OverflowPolicy.ERROR)
         was_near = acts_now and self.is_near_overflow()
-        for index, message in formats.read(messages, self.format, self._added):
+        read = formats.read(messages, self.format, self._added)
+        _check_results_have_ids(read, self._history.pending)
+        for index, message in read:
             if isinstance(message, AIMessage) and message.signed and self._sent:
                 message = replace(message, prefix=self._sent.fingerprint)
             self._history.apply(message)
@@ -109,13 +120,14 @@ class ContextManager:
     @property
     def messages(self) -> list[Json]:
         """Everything that was added, whether or not the model still sees it."""
-        return formats.write(self._history.messages.values(), self.format)
+        return formats.to_dicts(self._history.messages.values(), self.format)
 
     def pop_message(self, index: int = -1) -> Json:
         message = list(self._history.messages.values())[index]
         self._history.apply(Removed((message.id,)))
         self._sent = None
-        return formats.write([message], self.format)[0]
+        popped: Json = formats.to_dicts([message], self.format)[0]
+        return popped
 
     def clear(self) -> None:
         """Forget the messages. The blocks stay."""
@@ -130,12 +142,12 @@ class ContextManager:
         self._sent = self._view()
         return list(self._sent.messages)
 
-    def get_context(self) -> list[Json]:
+    def get_context(self) -> list[Any]:
         """The messages of the next request. In Anthropic's format, send `system` with them."""
         messages: Iterable[Message] = self.get_view()
         if self.format == "anthropic":
             messages = (message for message in messages if message.role != "system")
-        return formats.write(messages, self.format)
+        return formats.to_dicts(messages, self.format)
 
     @property
     def system(self) -> str:
@@ -235,6 +247,15 @@ class ContextManager:
                 f"the context holds {size:,} tokens, over its limit of {limit:,}; "
                 "call compress() or pop_message()"
             )
+
+
+def _check_results_have_ids(read: list[tuple[int, Message]], calls: Sequence[ToolCall]) -> None:
+    """Without one, a result would be set apart, and the model told that its call had none."""
+    for index, message in read:
+        if not isinstance(message, ToolMessage):
+            calls = calls_of(message)
+        elif calls and not message.tool_call_id and all(call.id for call in calls):
+            raise MessageError(f"message {index}: tool_call_id is missing")
 
 
 def _counting(tokenizer: Any) -> Callable[[str], int]:

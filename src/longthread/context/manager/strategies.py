@@ -51,7 +51,7 @@ class _BuiltIn(CompressionStrategy):
         engine = Engine(history, policy_for(self, depth=1), history.apply)
         budget = Budget(target_tokens, tokenizer or Tokenizer())
         engine.compact(budget)
-        return formats.write(engine.view(budget).messages)
+        return formats.to_dicts(engine.view(budget).messages)
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,7 @@ class ClientRequest:
     def fitted(self, conversation: Conversation, *, may_call: bool = True) -> bytes:
         assert conversation.view
         shown = (message for message in conversation.view.messages if message.id != _SYSTEM_ID)
-        messages = formats.write(shown, self.format)
+        messages = formats.to_dicts(shown, self.format)
         if self._marks and messages:
             messages = with_mark(messages, self._marks[-1])
         fields = self._fields | {"messages": messages}
