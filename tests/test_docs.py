@@ -8,6 +8,7 @@ import pytest
 import longthread
 
 ROOT = Path(__file__).parents[1]
+PUBLIC = sorted([*dir(longthread), "LangChainAdapter", "LangChainMiddleware"])
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
@@ -37,9 +38,9 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_public_name_loads():
-    assert all(getattr(longthread, name) for name in dir(longthread))
+    assert all(getattr(longthread, name) for name in PUBLIC)
 
 
 def test_the_reference_lists_every_public_name_once():
     listed = re.findall(r"^\| \[`(\w+)`\]", (ROOT / "docs" / "api.md").read_text("utf-8"), re.M)
-    assert sorted(listed) == dir(longthread)
+    assert sorted(listed) == PUBLIC

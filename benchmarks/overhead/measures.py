@@ -5,11 +5,12 @@ import gc
 import resource
 import sys
 import time
+from statistics import median
 
 from benchmarks.overhead.driver import Driver
 from benchmarks.overhead.workload import MESSAGE_TOKENS, history, message
 
-_TIMED_TURNS = 3
+_TIMED_TURNS, _STREAMS = 3, 5
 _DEFAULT_BUDGET = 96_000
 
 
@@ -42,9 +43,13 @@ def whole_run(driver: Driver, repeats: int) -> float:
 
 
 def chunk(driver: Driver, chunks: int) -> float:
-    """A streamed turn over its number of chunks, so with a share of the turn's fixed cost."""
+    """A streamed turn over its number of chunks, so with a share of the turn's fixed cost.
+
+    The median of several, as the cost of waking up varies twofold from one second to the next.
+    """
     gc.collect()
-    return driver.take([(driver.client.start(), message("stream"))], stream=True) / chunks
+    turns = ([(driver.client.start(), message("stream"))] for _ in range(_STREAMS))
+    return median(driver.take(turn, stream=True) for turn in turns) / chunks
 
 
 def crowd(driver: Driver, conversations: int, turns: int) -> tuple[float, int]:
