@@ -44,11 +44,16 @@ _BATCH = 100  # rows: few enough to be decoded while they are still in the cache
 _PLACE = bindparam("place", type_=Integer)
 _FOLLOWS = exists().where(entries.c.session == sessions.c.number, entries.c.position == _PLACE - 1)
 _SESSION = select(sessions.c.number).where(sessions.c.id == bindparam("id"))
-_INSERT = insert(entries).values(
-    session=_SESSION.where((_PLACE == 0) | _FOLLOWS).scalar_subquery(),
-    position=_PLACE,
-    at=bindparam("at"),
-    data=bindparam("data"),
+# Inline, or SQLAlchemy adds a RETURNING, which newer versions of sqlite3 refuse for many rows.
+_INSERT = (
+    insert(entries)
+    .inline()
+    .values(
+        session=_SESSION.where((_PLACE == 0) | _FOLLOWS).scalar_subquery(),
+        position=_PLACE,
+        at=bindparam("at"),
+        data=bindparam("data"),
+    )
 )
 
 # When a session last changed. Derived, so that an append is one row and nothing else.
