@@ -32,9 +32,8 @@ def unquoting(connection: Connection, changing: ColumnElement[bool]) -> Iterator
     for row, entry in found:
         # Sessions are found by their turns, so an erased turn takes what it brought to mind.
         has_turn = not texts.keys().isdisjoint(entry.stored)
-        if (
-            left := tuple(q for q in entry.memories if has_turn and q.is_in(texts))
-        ) != entry.memories:
+        left = tuple(quote for quote in entry.memories if has_turn and quote.is_in(texts))
+        if left != entry.memories:
             change = update(entries).filter_by(session=row.session, position=row.position)
             connection.execute(change.values(data=codec.encode(replace(entry, memories=left))))
 
