@@ -218,15 +218,23 @@ import os, sys
 from longthread import Agent
 agent = Agent("m", base_url=sys.argv[1])
 agent.invoke("Before")
-name = "parent" if os.fork() else "child"
-assert all(agent.invoke(f"{name} {n}").content == f"{name} {n}" for n in range(50))
-if name == "parent":
+if os.fork():
     assert os.wait()[1] == 0
+    agent.invoke("Parent")
+else:
+    agent.invoke("Child")
 unfinished = agent.stream("One two three")
 next(unfinished)
 """
-    server.respond = lambda request: request["messages"][-1]["content"]
+    handlers = {}  # the server has a thread for each connection
+
+    def respond(request):
+        handlers[request["messages"][-1]["content"]] = threading.current_thread()
+        return "One two three"
+
+    server.respond = respond
     ended = subprocess.run(
         [sys.executable, "-c", program, server.url], capture_output=True, timeout=60
     )
     assert (ended.returncode, ended.stderr) == (0, b"")
+    assert handlers["Child"] is not handlers["Before"]

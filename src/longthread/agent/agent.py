@@ -201,10 +201,10 @@ class Agent(ModelNode):
 
     async def acompact(self, thread: Thread) -> bool:
         """What `thread.branch.compress` does. Returns whether there was anything to compact."""
-        await self.model.prepare()
-        await self._toolset.prepare()
+        run = self._run(thread, {})
+        await run.prepare()
         async with thread.log:
-            budget, offer = self._run(thread, {}).plan()
+            budget, offer = run.plan()
             if not thread.engine(budget).can_compact(budget):
                 return False
         note = await write_note(self.model, thread, budget, offer.specs)
