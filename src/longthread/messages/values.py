@@ -143,7 +143,8 @@ class Message(_Content, frozen=True, dict=True, kw_only=True, omit_defaults=True
         id: A short id, by which a view marks what it leaves out.
         pinned: Keep this message verbatim in every view.
         parts: The content parts, if the content was given as a list.
-        extra: Fields that Longthread does not know, kept as they came.
+        extra: Fields of the provider's API that Longthread does not know. They are sent.
+        metadata: Your own data about the message. It is stored, and never sent.
     """
 
     role: ClassVar[Role]
@@ -153,6 +154,7 @@ class Message(_Content, frozen=True, dict=True, kw_only=True, omit_defaults=True
     pinned: bool = False
     parts: tuple[Json, ...] = ()
     extra: Json = {}
+    metadata: Json = {}
 
     def __post_init__(self) -> None:
         content: object = self.content
@@ -271,12 +273,18 @@ class CompressedMessage(Message, frozen=True, tag="compressed"):
 
 
 class ToolMessage(Message, frozen=True, tag="tool"):
-    """The result of a tool call."""
+    """The result of a tool call.
+
+    Attributes:
+        structured: The last line of `content` is a value that Longthread itself wrote as JSON, so
+            a view may lay it out more compactly.
+    """
 
     role = "tool"
 
     tool_call_id: str = ""
     is_error: bool = False
+    structured: bool = False
 
 
 ToolResult = ToolMessage

@@ -31,6 +31,9 @@ class Tool:
         timeout: Seconds; by default the agent's `tool_timeout`.
         idempotent: A call that was interrupted, as by a crash, is safe to make again.
         function: The function that the tool was made of. Calling the tool calls it.
+        read_only: It changes nothing, so it may run beside other such calls, and be run again.
+        concurrent: It has effects, but its calls may overlap.
+        instructions: Text for the system prompt, such as an MCP server's. Tools may share it.
     """
 
     name: str
@@ -40,6 +43,9 @@ class Tool:
     timeout: float | None = None
     function: Callable[..., Any] | None = None
     idempotent: bool = False
+    read_only: bool = False
+    concurrent: bool = False
+    instructions: str = ""
 
     def __post_init__(self) -> None:
         if not _NAME.fullmatch(self.name):

@@ -50,6 +50,8 @@ class ToolOptions(TypedDict, total=False):
     description: str
     timeout: float
     idempotent: bool
+    read_only: bool
+    concurrent: bool
 
 
 @overload
