@@ -2,6 +2,7 @@ import base64
 import io
 import pickle
 import random
+import sys
 from typing import get_type_hints
 
 import pytest
@@ -9,6 +10,7 @@ from PIL import ExifTags, Image
 from servers import Handler
 
 from longthread import ConfigError, HumanMessage, ImageAttach, ImageMessage, MessageError, Thread
+from longthread.messages.image_limits import within_limits
 from longthread.messages.images import ImageOptions
 
 
@@ -68,7 +70,7 @@ def test_limits_keep_proportions(options, size):
 
 def test_a_large_image_is_scaled_down_unless_a_limit_is_given():
     wide = Image.new("L", (4_096, 8))
-    assert (sent(wide).width, sent(wide, max_height=8).width) == (2_048, 4_096)
+    assert (sent(wide).width, sent(wide, max_height=8).width) == (2_000, 4_096)
 
 
 def test_colour_and_quality_options():
@@ -171,3 +173,52 @@ def test_a_large_photo_on_its_side_comes_out_at_the_full_size_asked_for():
     photo = saved(Image.new("RGB", (4_000, 400)), "jpeg", exif=exif)
     assert sent(photo, max_width=100).size == (100, 1_000)
     assert sent(photo, max_height=100).size == (10, 100)
+
+
+def inline(data, kind="png"):
+    url = f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+    return {"type": "image_url", "image_url": {"url": url, "detail": "high"}}
+
+
+def opened(encoded):
+    return Image.open(io.BytesIO(base64.b64decode(encoded.rpartition(",")[2])))
+
+
+def test_a_part_within_the_limits_is_itself_and_needs_no_pillow(monkeypatch):
+    picture = Image.new("RGB", (400, 200))
+    parts = [inline(saved(picture, kind), kind) for kind in ("png", "jpeg", "gif", "webp")]
+    parts.append(inline(saved(picture, "jpeg", icc_profile=bytes(300_000)), "jpeg"))
+    parts += [ImageMessage("https://images.invalid/a.png").parts[0], {"type": "text", "text": "a"}]
+    monkeypatch.delitem(sys.modules, "longthread.messages.pixels", raising=False)
+    monkeypatch.delattr("longthread.messages.pixels", raising=False)
+    monkeypatch.setitem(sys.modules, "PIL", None)
+    for part in parts:
+        assert within_limits(part, side=400, size=10**6) is part
+    assert "longthread[images]" in within_limits(parts[0], side=399, size=10**6)["text"]
+    assert "not a readable" in within_limits(inline(b"abc"), side=399, size=10**6)["text"]
+
+
+def test_a_long_image_is_scaled_down_in_the_form_that_it_came_in():
+    page = saved(Image.new("RGB", (128, 900), "white"))
+    copy = within_limits(inline(page), side=200, size=10**6)
+    image = opened(copy["image_url"]["url"])
+    assert (image.size, image.format, copy["image_url"]["detail"]) == ((28, 200), "PNG", "high")
+    assert copy == within_limits(inline(page), side=200, size=10**6)
+    source = {"type": "base64", "media_type": "image/png", "data": base64.b64encode(page).decode()}
+    part = {"type": "image", "source": source, "cache_control": {"type": "ephemeral"}}
+    data = copy["image_url"]["url"].partition(",")[2]
+    assert within_limits(part, side=200, size=10**6) == part | {"source": source | {"data": data}}
+
+
+@pytest.mark.parametrize(("size", "is_whole"), [(100_000, True), (5_000, False)])
+def test_a_heavy_image_gives_up_quality_before_pixels(size, is_whole):
+    noise = Image.frombytes("RGB", (200, 200), random.Random(0).randbytes(120_000))
+    url = within_limits(inline(saved(noise)), side=2_000, size=size)["image_url"]["url"]
+    assert url.startswith("data:image/jpeg;base64,")
+    assert len(url.partition(",")[2]) <= size
+    assert (opened(url).size == noise.size) == is_whole
+
+
+@pytest.mark.parametrize("data", [b"", b"abc", RED[:10], RED[:100], b"\xff\xd8\xff\xe0\0"])
+def test_data_that_is_no_image_becomes_text(data):
+    assert "cannot be shown" in within_limits(inline(data), side=100, size=10**6)["text"]

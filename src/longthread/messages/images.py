@@ -46,7 +46,7 @@ class ImageAttach:
     """How an image is prepared. It keeps its proportions and is never enlarged.
 
     Attributes:
-        max_size: The longer side in pixels; 2,048 if no limit at all is given.
+        max_size: The longer side in pixels; 2,000 if no limit at all is given.
         quality: From 1 to 100, for JPEG and WebP.
         detail: How closely the model looks, where the provider offers a choice.
         brightness: A factor, as are `contrast` and `saturation`.

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import io
 import math
-from typing import TYPE_CHECKING
 
 from PIL import Image, ImageEnhance, ImageOps, ImageStat, UnidentifiedImageError
 
-if TYPE_CHECKING:
-    from longthread.messages.images import ImageAttach
+from longthread.messages.images import Format, ImageAttach
 
 Picture = Image.Image
 
 # Pillow knows more, but hands some of them to outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
 _MOST_PIXELS = 80_000_000
-_USUAL_SIZE = 2_048  # providers scale larger images down, or refuse them
+_USUAL_SIZE = 2_000  # Anthropic refuses a longer side once a request has over 20 images
+_SHRINK_STEP = 0.75  # of a side, so each try at a size in bytes has about half the pixels
 _NEARLY_WHITE = 230
 _GAP = 2  # a quick reduction stops at this many times the size wanted, and a careful one follows
 
@@ -63,6 +62,21 @@ def encode(image: Picture, config: ImageAttach) -> bytes:
     encoded = io.BytesIO()
     image.save(encoded, config.format, quality=config.quality)
     return encoded.getvalue()
+
+
+def shrink(data: bytes, side: int, size: int) -> tuple[Format, bytes]:
+    """A copy of at most `side` pixels a side and `size` bytes. Raises OSError or ValueError."""
+    image = decode(data, ImageAttach(max_size=side))
+    # Text in a screenshot stays sharper as PNG, but pixels are given up only after that.
+    kind: Format = "jpeg" if image.format in ("JPEG", "MPO") else "png"
+    side = min(side, max(image.size))
+    while side:
+        if len(copy := encode(image, ImageAttach(max_size=side, format=kind))) <= size:
+            return kind, copy
+        if kind == "jpeg":
+            side = int(side * _SHRINK_STEP)
+        kind = "jpeg"
+    raise ValueError(f"it does not fit in {size:,} bytes")
 
 
 def _fitted(width: int, height: int, config: ImageAttach) -> tuple[int, int]:
