@@ -30,7 +30,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def no_ambient_providers(monkeypatch, tmp_path):
     """No test may find a real key, in the environment or in a `.env` file."""
     for name in list(os.environ):
-        if name.endswith(("API_KEY", "API_BASE")) or name in ("BASE_URL", "LONGTHREAD_CHAT_MODEL"):
+        if name.endswith(("API_KEY", "API_BASE", "BASE_URL")) or name == "LONGTHREAD_CHAT_MODEL":
             monkeypatch.delenv(name)
     monkeypatch.setenv("LONGTHREAD_DB", str(tmp_path / "data" / "longthread.db"))
     monkeypatch.setattr("longthread.config.active", None)

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 import zlib
 from collections.abc import Iterator
 
@@ -40,9 +41,10 @@ def call(id, name, arguments):
 
 def seal(request, messages):
     """A signature that holds for one prefix only. Cache marks are no part of a prefix."""
+    if "-4-" in request["model"]:  # older models do not bind their thinking
+        return "SEAL"
     text = json.dumps([request.get("system"), request.get("tools"), messages])
-    unmarked = text.replace(', "cache_control": {"type": "ephemeral"}', "")
-    return f"SEAL{zlib.crc32(unmarked.encode())}"
+    return f"SEAL{zlib.crc32(re.sub(r', .cache_control.: {.*?}', '', text).encode())}"
 
 
 def read_messages(request):
@@ -56,7 +58,8 @@ def read_messages(request):
             for kind in ("thinking", "tool_use", "tool_result")
         }
         if any(
-            b["signature"] != seal(request, request["messages"][:place]) for b in of["thinking"]
+            b["signature"].partition("HIDDEN")[0] != seal(request, request["messages"][:place])
+            for b in of["thinking"]
         ):
             raise ValueError("thinking is bound to a different conversation")
         if of["tool_result"] and chat[-1]["role"] != "assistant":
@@ -102,17 +105,18 @@ def write_messages(reply, calls, request, size):
         {
             "type": "thinking",
             "thinking": reply.thinking,
-            "signature": seal(request, request["messages"]),
+            "signature": f"{seal(request, request['messages'])}HIDDEN{reply.hidden}",
         }
-    ] * bool(reply.thinking)
+    ] * bool(reply.thinking or reply.hidden)
     blocks += [{"type": "text", "text": reply.text}] * bool(reply.text)
     for made in calls:
         name, arguments = made["function"].values()
         blocks.append(
             {"type": "tool_use", "id": made["id"], "name": name, "input": json.loads(arguments)}
         )
-    ending = {"stop_reason": "tool_use" if calls else "end_turn"}
-    usage = {"input_tokens": size, "output_tokens": 5}
+    early = reply.finish and ("max_tokens" if reply.finish == "length" else "refusal")
+    ending = {"stop_reason": early or ("tool_use" if calls else "end_turn")}
+    usage = {"input_tokens": size, "output_tokens": 5 + reply.hidden}
     start = {
         "id": "msg",
         "type": "message",
@@ -137,7 +141,7 @@ def write_messages(reply, calls, request, size):
             events.append({"type": "content_block_delta", "index": index, "delta": piece})
         events.append({"type": "content_block_stop", "index": index})
     events += [
-        {"type": "message_delta", "delta": ending, "usage": {"output_tokens": 5}},
+        {"type": "message_delta", "delta": ending, "usage": usage},
         {"type": "message_stop"},
     ]
     return start | ending | {"content": blocks}, events
@@ -145,10 +149,15 @@ def write_messages(reply, calls, request, size):
 
 def write_responses(reply, calls, request, size):
     items, events, n = [], [], len(request["input"])
-    if reply.thinking:
+    if reply.thinking or reply.hidden:
         summary = [{"type": "summary_text", "text": reply.thinking}]
         items.append(
-            {"type": "reasoning", "id": f"rs_{n}", "summary": summary, "encrypted_content": "SEAL"}
+            {
+                "type": "reasoning",
+                "id": f"rs_{n}",
+                "summary": summary,
+                "encrypted_content": f"SEALHIDDEN{reply.hidden}",
+            }
         )
         events.append({"type": "response.reasoning_summary_text.delta", "delta": reply.thinking})
     if reply.text:
@@ -172,8 +181,18 @@ def write_responses(reply, calls, request, size):
     body = {
         "status": "completed",
         "output": items,
-        "usage": {"input_tokens": size, "output_tokens": 5},
+        "usage": {
+            "input_tokens": size,
+            "output_tokens": 5 + reply.hidden,
+            "output_tokens_details": {"reasoning_tokens": reply.hidden},
+        },
     }
+    if reply.finish == "refusal":
+        refusal = {"type": "refusal", "refusal": "No."}
+        items.append({"type": "message", "role": "assistant", "content": [refusal]})
+    elif reply.finish:
+        reason = reply.finish.replace("length", "max_output_tokens")
+        body |= {"status": "incomplete", "incomplete_details": {"reason": reason}}
     events += [{"type": "response.output_item.done", "item": item} for item in items]
     return body, [*events, {"type": "response.completed", "response": body}]
 

@@ -7,18 +7,25 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import native
+import vendors
 from checks import count, fault_in
 
 
 @dataclass
 class Reply:
-    """A well-formed reply, streamed or not as the request asks. `calls` are (name, arguments)."""
+    """A well-formed reply, streamed or not as the request asks.
+
+    Attributes:
+        calls: Each is (name, arguments).
+        hidden: Tokens of thinking that are given only encrypted, and count when they come back.
+    """
 
     text: str = ""
     calls: list = field(default_factory=list)
     thinking: str = ""
     usage: dict | None = None
     finish: str | None = None
+    hidden: int = 0
 
 
 @dataclass
@@ -59,7 +66,8 @@ class Server(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.script = deque()
         self.respond = lambda request: "ok"
-        self.window, self.bodies = None, []
+        self.window, self.bodies, self.sizes = None, [], []
+        self.apis = {"chat", "responses", "messages"}
         self.keeps_alive = True
         self.requests, self.headers, self.paths, self.refusals = [], [], [], []
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -76,12 +84,13 @@ class Server(ThreadingHTTPServer):
             if api in native.APIS and (fault := native.type_fault(api, request)):
                 raise ValueError(fault)
             messages = native.APIS[api][0](request) if api in native.APIS else request["messages"]
-            if fault := fault_in(messages):
+            if fault := fault_in(messages) or next(vendors.faults(request, api), None):
                 raise ValueError(fault)
         except ValueError as fault:
             self.refusals.append(str(fault))
             return error(400, str(fault), type="invalid_request_error")
-        size = count(messages, request.get("tools"))
+        size = count(messages, request.get("tools")) + vendors.hidden_tokens(request)
+        self.sizes.append(size)
         if self.window and size > self.window:
             self.refusals.append("overflow")
             text = f"This model's maximum context length is {self.window} tokens."
@@ -110,7 +119,9 @@ class Server(ThreadingHTTPServer):
             streamed = Raw(named, content_type="text/event-stream")
             return streamed if request.get("stream") else Raw(json.dumps(body))
         finish = reply.finish or ("tool_calls" if calls else "stop")
-        usage = reply.usage or {"prompt_tokens": size, "completion_tokens": 5}
+        usage = reply.usage or {"prompt_tokens": size, "completion_tokens": 5 + reply.hidden}
+        if calls and reply.hidden:
+            calls[0]["extra_content"] = {"google": {"thought_signature": f"HIDDEN{reply.hidden}"}}
         if not request.get("stream"):
             message = {
                 "role": "assistant",
@@ -137,9 +148,13 @@ class Handler(BaseHTTPRequestHandler):
         self.server.headers.append(self.headers)
         self.server.paths.append(self.path)
         self.server.bodies.append(body)
-        raw = self.server.answer(
-            json.loads(body.decode()), self.path.partition("?")[0].rpartition("/")[2]
-        )
+        path = self.path.partition("?")[0]
+        api = path.rpartition("/")[2].replace("completions", "chat")
+        lacks_api = api in ("chat", *native.APIS) and api not in self.server.apis
+        if lacks_api or "/v1/" not in path:
+            raw = Raw("404 page not found", 404, "text/plain")
+        else:
+            raw = self.server.answer(json.loads(body.decode()), api)
         self.send_response(raw.status)
         headers = {"content-type": raw.content_type, "transfer-encoding": "chunked", **raw.headers}
         for name, value in headers.items():

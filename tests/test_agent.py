@@ -1,4 +1,5 @@
 import asyncio
+import dataclasses
 import threading
 import time
 
@@ -20,6 +21,7 @@ from longthread import (
     ToolCall,
     ToolMessage,
     Usage,
+    tool,
 )
 
 
@@ -113,6 +115,7 @@ def test_an_empty_thread_is_refused(agent):
 def test_parallel_calls_run_at_once_and_are_sent_in_call_order(server, agent):
     barrier = threading.Barrier(12, timeout=5)
 
+    @tool(read_only=True)
     def wait(n: int) -> int:
         barrier.wait()
         time.sleep((12 - n) / 500)
@@ -176,6 +179,7 @@ class TestInterruption:
     async def test_cancelling_keeps_finished_results_and_reruns_nothing(self, server, agent):
         starts = []
 
+        @tool(concurrent=True)
         async def work(seconds: float) -> str:
             starts.append(seconds)
             await asyncio.sleep(seconds)
@@ -269,3 +273,34 @@ def test_a_script_that_runs_out_says_so():
     assert model.remaining == 0
     with pytest.raises(LongthreadError, match="request 2"):
         Agent(model).invoke("b")
+
+
+def test_calls_with_effects_run_one_at_a_time_in_the_model_s_order(server, agent):
+    log, both_reading = [], threading.Barrier(2, timeout=5)
+
+    def edit(n: int):
+        log.append(f"edit {n} starts")
+        time.sleep(0.02 / n)
+        log.append(f"edit {n} ends")
+
+    @tool(read_only=True)
+    def read():
+        both_reading.wait()
+        log.append("read")
+
+    edits = [("edit", {"n": n}) for n in (1, 2, 3)]
+    server.say(Reply(calls=[*edits[:2], ("read", {}), ("read", {}), edits[2]]))
+    agent(tools=[edit, read]).invoke("Go.")
+    first, second, third = ([f"edit {n} starts", f"edit {n} ends"] for n in (1, 2, 3))
+    assert log == [*first, *second, "read", "read", *third]
+
+
+def test_the_tools_instructions_join_the_system_text_once(server, agent):
+    tools = [
+        dataclasses.replace(tool(lambda: None, name=name), instructions="Search first.")
+        for name in "ab"
+    ]
+    agent(tools=tools, system_prompt="Be brief.").invoke("Go.")
+    assert server.requests[0]["messages"][:-1] == [
+        {"role": "system", "content": "Be brief.\n\nSearch first."}
+    ]

@@ -71,9 +71,6 @@ def test_an_overflow_error_teaches_the_window(server, agent):
     [
         error(413, "Payload too large"),
         error(400, "prompt too long; exceeded max context length by 999 tokens"),
-        error(
-            429, "Request too large for this model on tokens per min", code="rate_limit_exceeded"
-        ),
         error(400, "maximum context length is 12000 tokens"),  # more than we counted
     ],
 )
@@ -116,8 +113,13 @@ def test_recall_comes_with_the_first_omission(server, agent):
 
 
 def test_a_model_that_takes_no_tools_goes_without_recall(server, agent):
-    server.respond = lambda r: error(400, "gemma does not support tools") if "tools" in r else "ok"
-    assert agent().invoke(chat(30, compression_max_tokens=1_500)).content == "ok"
+    server.respond = lambda r: error(400, "functions are not enabled") if "tools" in r else "ok"
+    thread = chat(30, compression_max_tokens=1_500)
+    runner = agent()
+    with pytest.warns(ContextWarning, match="goes without it"):
+        assert runner.invoke(thread).content == "ok"
+    runner.invoke(HumanMessage("More.") | thread)
+    assert ["tools" in request for request in server.requests] == [True, False, False]
 
 
 def test_pinned_messages_stay_verbatim():

@@ -16,6 +16,7 @@ from longthread import (
     AuthenticationError,
     BadRequestError,
     ConfigError,
+    ContextWarning,
     HumanMessage,
     ModelConnectionError,
     ModelTimeoutError,
@@ -112,8 +113,15 @@ class TestRequests:
         self, server, agent, provider, reasoning, fields
     ):
         agent(
-            "m", provider=provider, reasoning=reasoning, max_tokens=9, extra_body={"seed": 1}
+            "m",
+            provider=provider,
+            api="chat",
+            reasoning=reasoning,
+            max_tokens=9,
+            extra_body={"seed": 1},
         ).invoke("Hi")
+        for name in ("prompt_cache_key", "session_id"):
+            server.requests[0].pop(name, None)
         messages = [{"role": "user", "content": "Hi"}]
         assert server.requests == [{"model": "m", "seed": 1, "messages": messages, **fields}]
 
@@ -221,7 +229,8 @@ class TestStreams:
     @pytest.mark.parametrize("arguments", ['{"x": 1', ""])
     def test_a_call_that_was_cut_off_is_not_run(self, server, agent, arguments):
         server.say(Reply(calls=[("f", arguments)], finish="length"))
-        streamed(agent(tools=[f]))
+        with pytest.warns(ContextWarning, match="cut off"):
+            streamed(agent(tools=[f]))
         _, reply, result = server.requests[1]["messages"]
         assert reply["tool_calls"][0]["function"]["arguments"] == "{}"
         assert "not run" in result["content"]

@@ -25,6 +25,7 @@ from longthread import (
     AuthenticationError,
     ConfigError,
     ContextManager,
+    ContextWarning,
     HumanMessage,
     LangChainAdapter,
     LangChainMiddleware,
@@ -117,7 +118,8 @@ def test_a_chat_model_streams_and_calls_its_tools(llm, server):
 def test_a_call_that_was_cut_off_does_not_run(llm, server):
     server.say(Reply(calls=[("read", '{"page": 1')], finish="length"))
     thread = ask()
-    list(Agent(llm, tools=[read]).stream_events(thread))
+    with pytest.warns(ContextWarning, match="cut off"):
+        list(Agent(llm, tools=[read]).stream_events(thread))
     assert "not run" in thread[2].content
 
 

@@ -10,6 +10,7 @@ from longthread import (
     Agent,
     AIMessage,
     ConfigError,
+    ContextWarning,
     HumanMessage,
     ModelConnectionError,
     Thread,
@@ -17,7 +18,10 @@ from longthread import (
     ToolMessage,
 )
 
-IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+PIXEL = (
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
+)
+IMAGE = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{PIXEL}"}}
 APIS = ["chat", "responses", "messages"]
 
 
@@ -91,7 +95,7 @@ def test_images_in_tool_results(server, agent, api, provider):
     )
 
     (request,) = server.requests
-    assert json.dumps(request).count("AAAA") == 2
+    assert json.dumps(request).count(PIXEL) == 2
     if api == "chat":
         bridge = ["assistant"] * (provider == "mistral")
         assert [m["role"] for m in request["messages"][2:]] == ["tool", "tool", *bridge, "user"]
@@ -100,7 +104,7 @@ def test_images_in_tool_results(server, agent, api, provider):
 class TestResponses:
     def test_nothing_is_stored_and_items_go_back_whole(self, server, agent):
         working(server, 1)
-        agent(api="responses", tools=[work], reasoning="low").invoke("Go.")
+        agent("gpt-5", api="responses", tools=[work], reasoning="low").invoke("Go.")
         request = server.requests[1]
         assert (request["store"], request["reasoning"]["effort"]) == (False, "low")
         assert [item.get("id", "")[:2] for item in request["input"]] == [
@@ -179,7 +183,13 @@ class TestMessages:
             ("claude-sonnet-4-6", True, {"thinking": "adaptive"}),
             ("claude-haiku-4-5-20251001", True, {"thinking": "enabled"}),
             ("claude-sonnet-4-20250514", True, {"thinking": "enabled"}),
-            ("claude-opus-5-6", False, {"thinking": "disabled"}),
+            ("claude-opus-5", False, {"thinking": "disabled"}),
+            ("claude-sonnet-5-5", False, {"thinking": "between_tools"}),
+            (
+                "claude-opus-5-6",
+                False,
+                {"thinking": "adaptive", "output_config": {"effort": "low"}},
+            ),
         ],
     )
     def test_thinking_is_asked_for_as_each_model_wants(
@@ -228,7 +238,8 @@ class TestMessages:
             self.message("schema_enforcement_failed", call), self.message("max_tokens", call)
         )
         thread = Thread([HumanMessage("Go.")])
-        agent(api="messages", tools=[work]).invoke(thread)
+        with pytest.warns(ContextWarning, match="cut off"):
+            agent(api="messages", tools=[work]).invoke(thread)
         assert [m.content[:14] for m in thread[1:]] == ["", "Error: not run", "ok"]
 
     def test_a_stream_without_an_end_is_no_answer(self, server, agent):

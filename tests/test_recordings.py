@@ -127,13 +127,8 @@ def split(data, seed):
 async def test_a_recording_decodes_however_its_bytes_are_split(server, agent, path, seed):
     recording = json.loads(path.read_text("utf-8"))
     tags, streamed = recording["tags"], "event-stream" in recording["content_type"]
-    server.say(
-        Raw(
-            split(recording["response"].encode(), seed),
-            recording["status"],
-            recording["content_type"],
-        )
-    )
+    pieces = split(recording["response"].encode(), seed)
+    server.respond = lambda _: Raw(pieces, recording["status"], recording["content_type"])
     model = agent("m", api=recording["api"], max_retries=0).model
     parts = model.generate(Request([HumanMessage("Hi")], stream=True))
 

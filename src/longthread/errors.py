@@ -97,9 +97,11 @@ class ContextOverflowError(BadRequestError):
 
     Attributes:
         window: The limit in tokens, if the provider named it.
+        rate_limited: The limit is the account's tokens a minute, and not the model's window.
     """
 
     window: int | None = None
+    rate_limited: bool = False
 
 
 class RateLimitError(ModelError):
@@ -141,7 +143,7 @@ class NodeError(LongthreadError):
 
 
 class ContextWarning(UserWarning):
-    """The model saw less than you might expect, or the budget was lowered."""
+    """The model saw or wrote less than you might expect, or the budget was lowered."""
 
 
 @contextmanager

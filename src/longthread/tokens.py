@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Literal
@@ -16,15 +15,6 @@ if TYPE_CHECKING:
 EncoderType = Literal["cl100k_base", "o200k_base", "o200k_harmony"]
 DEFAULT_ENCODER: EncoderType = "cl100k_base"
 
-# For a model's name: the nearest encoder, and the model's own tokens per token of it, at most.
-_FAMILIES: tuple[tuple[str, EncoderType, float], ...] = (
-    (r"gpt-oss", "o200k_harmony", 1.0),
-    (r"gpt-3\.?5|gpt-4(-|$)", "cl100k_base", 1.0),
-    (r"(chat)?gpt-|o\d", "o200k_base", 1.0),
-    (r"claude", DEFAULT_ENCODER, 1.5),
-    (r"", DEFAULT_ENCODER, 1.25),
-)
-
 
 def count_tokens(encoder: EncoderType, text: str) -> int:
     return _truncate()(text if text.isascii() else well_formed(text), 0, encoder)[1]
@@ -36,13 +26,6 @@ def _truncate() -> Callable[[str, int, str], tuple[str, int]]:
     import toktok
 
     return toktok.truncate  # type: ignore[no-any-return]
-
-
-@functools.lru_cache(maxsize=256)
-def encoder_for(model: str) -> tuple[EncoderType, float]:
-    """The encoder to count a model's text with, and a factor that makes the count a safe guess."""
-    name = model.rpartition("/")[2].lower()
-    return next((encoder, scale) for start, encoder, scale in _FAMILIES if re.match(start, name))
 
 
 def context_window(provider: str, model: str) -> int | None:

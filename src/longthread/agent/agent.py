@@ -8,10 +8,8 @@ from typing import Any, Protocol, TypedDict, Unpack, overload
 
 from longthread import runtime
 from longthread.agent.node import ModelNode
-from longthread.agent.note import write_note
 from longthread.agent.remembering import LongTermMemory, Remembering
 from longthread.agent.run import Run, own_call
-from longthread.agent.sizing import Sizing
 from longthread.agent.toolset import Toolset
 from longthread.errors import ConfigError
 from longthread.graph.events import listening
@@ -31,6 +29,7 @@ from longthread.messages import (
 )
 from longthread.models import Model, ModelSettings, ModelSource, open_model
 from longthread.thread import Thread
+from longthread.thread.fitter import Fitter
 from longthread.thread.thread import AGENT_PROMPT_ID
 from longthread.tools import DEFAULT_TIMEOUT, Tool, ToolSource, answer, as_call, failure
 
@@ -83,7 +82,8 @@ class Agent(ModelNode):
     ) -> None:
         if max_steps < 1:
             raise ConfigError(f"max_steps must be 1 or more, not {max_steps}")
-        self._sizing = Sizing(open_model(model, settings))
+        self._model = open_model(model, settings)
+        self._fitter = Fitter(self._model)
         self._toolset = Toolset(tools or ())
         self._prompt = _prompt(system_prompt)
         self.memory = _checked(memory)
@@ -94,7 +94,7 @@ class Agent(ModelNode):
 
     @property
     def model(self) -> Model:
-        return self._sizing.model
+        return self._model
 
     @property
     def tools(self) -> list[Tool]:
@@ -203,13 +203,13 @@ class Agent(ModelNode):
         """What `thread.branch.compress` does. Returns whether there was anything to compact."""
         run = self._run(thread, {})
         await run.prepare()
+        fitting = await run.begin()
         async with thread.log:
-            budget, offer = run.plan()
-            if not thread.engine(budget).can_compact(budget):
+            if not thread.engine().can_compact(fitting.budget):
                 return False
-        note = await write_note(self.model, thread, budget, offer.specs)
+        note = await run.write_note(fitting)
         async with thread.log:
-            return thread.engine().compact(budget, note)
+            return thread.engine().compact(fitting.budget, note)
 
     def _run(self, conversation: Conversation, options: RunOptions, *, stream: bool = False) -> Run:
         if unknown := options.keys() - RunOptions.__optional_keys__:
@@ -220,7 +220,8 @@ class Agent(ModelNode):
         tools, auto_tool_call = options.get("tools"), options.get("auto_tool_call")
         return Run(
             thread,
-            self._sizing,
+            self._model,
+            self._fitter,
             self._toolset if tools is None else Toolset(tools),
             _prompt(options.get("system_prompt_override")) or self._prompt,
             self.auto_tool_call if auto_tool_call is None else auto_tool_call,

@@ -5,19 +5,19 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import warnings
-from collections.abc import Sequence
 from itertools import accumulate, takewhile
 
 from msgspec.structs import replace
 
 from longthread.agent import traced
+from longthread.agent.toolset import Offer
 from longthread.context.budget import Budget
 from longthread.context.digest import note_tokens
 from longthread.context.tally import Tally
 from longthread.context.turn import CONTINUE
 from longthread.errors import BudgetError, ContextWarning, ModelError
 from longthread.messages import AIMessage, HumanMessage, Message
-from longthread.models import Model, Request, ToolSpec
+from longthread.models import Model, Request
 from longthread.thread import Thread
 from longthread.thread.log import Spent
 
@@ -32,9 +32,7 @@ _SECONDS = 90
 _MOST_TURNS_UNSEEN = 3
 
 
-async def write_note(
-    model: Model, thread: Thread, budget: Budget, tools: Sequence[ToolSpec]
-) -> str:
+async def write_note(model: Model, thread: Thread, budget: Budget, offer: Offer) -> str:
     """The note, or nothing if none is wanted or it fails: the digest alone serves."""
     prompt = thread.options.compression_prompt
     if not prompt:
@@ -44,21 +42,30 @@ async def write_note(
         f"{_PROMPT if prompt is True else prompt}\n"
         f"Call no tools. Reply with the note alone, in at most {words} words."
     )
+    budget = replace(budget, schemas=offer.schemas)
     try:
         messages = _seen_so_far(thread, budget, budget.counter.count_message(ask))
-        request = Request([*messages, ask], tools, allow_calls=False)
-        async with (
-            asyncio.timeout(_SECONDS),
-            contextlib.aclosing(traced.generate(model, request)) as parts,
-        ):
-            (reply,) = [part async for part in parts if isinstance(part, AIMessage)]
+        request = offer.request([*messages, ask], thread)
+        # Where forbidding calls would cost the cache, it is done only if asking did not help.
+        for allow_calls in (True, False) if budget.profile.cache_marks else (False,):
+            reply = await _reply_to(replace(request, allow_calls=allow_calls), model)
+            async with thread.log:
+                thread.log.append(Spent(reply))
+            if not reply.tool_calls:
+                return "" if reply.refused else reply.content.strip()
     except (ModelError, BudgetError, TimeoutError) as error:
         reason = str(error) or f"it took over {_SECONDS} s"
         warnings.warn(f"no note joins this digest: {reason}", ContextWarning, stacklevel=2)
-        return ""
-    async with thread.log:
-        thread.log.append(Spent(reply))
-    return "" if reply.tool_calls else reply.content.strip()
+    return ""
+
+
+async def _reply_to(request: Request, model: Model) -> AIMessage:
+    async with (
+        asyncio.timeout(_SECONDS),
+        contextlib.aclosing(traced.generate(model, request)) as parts,
+    ):
+        (reply,) = [part async for part in parts if isinstance(part, AIMessage)]
+    return reply
 
 
 def _seen_so_far(thread: Thread, budget: Budget, reserve: int) -> list[Message]:

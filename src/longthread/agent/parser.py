@@ -14,10 +14,7 @@ from longthread.agent.agent import Conversation, as_thread
 from longthread.agent.node import ModelNode
 from longthread.agent.run import Run
 from longthread.agent.schemas import enforceable, is_strict
-from longthread.agent.sizing import Sizing
 from longthread.agent.toolset import Offer, Toolset
-from longthread.context.budget import Budget
-from longthread.context.view import View
 from longthread.errors import BadRequestError, ConfigError, ContextOverflowError, ParseError
 from longthread.messages import (
     AIMessage,
@@ -31,6 +28,7 @@ from longthread.messages import (
 from longthread.models import Model, ModelSettings, ModelSource, ToolSpec, open_model
 from longthread.models.base import OutputFormat
 from longthread.text import one_line
+from longthread.thread.fitter import Fitter, Fitting, Preamble
 from longthread.thread.log import Spent
 from longthread.tools.function import faults_of, without_titles
 
@@ -40,7 +38,6 @@ Method = Literal["function_calling", "json_schema", "json_mode"]
 
 _FENCED = re.compile(r"```(?:json)?\s*\n(.*)\n\s*```", re.DOTALL)
 _WRAPPER = "value"
-_REFUSALS = ("content_filter", "refusal")
 
 
 class Parser(ModelNode, Generic[T]):
@@ -69,7 +66,9 @@ class Parser(ModelNode, Generic[T]):
             raise ConfigError(f"method must be one of {get_args(Method)}, not {method!r}")
         if max_attempts < 1:
             raise ConfigError(f"max_attempts must be 1 or more, not {max_attempts}")
-        self._sizing = Sizing(open_model(model, settings))
+        self._model = open_model(model, settings)
+        self._fitter = Fitter(self._model)
+        self._forces_calls = True  # until the model accepts a request only without that
         self.method: Method = method or (
             "json_schema" if self.model.self_hosted else "function_calling"
         )
@@ -79,7 +78,7 @@ class Parser(ModelNode, Generic[T]):
 
     @property
     def model(self) -> Model:
-        return self._sizing.model
+        return self._model
 
     async def run(self, inputs: Conversation, /) -> T:
         """What it does as a node."""
@@ -120,16 +119,20 @@ class Parser(ModelNode, Generic[T]):
         for _ in range(self.max_attempts):
             run = _Extraction(
                 thread,
-                self._sizing,
+                self._model,
+                self._fitter,
                 Toolset(()),
                 prompt,
                 auto_tool_call=False,
                 max_steps=1,
                 tool_timeout=None,
             )
-            run.offer = target.offer
+            run.wanted = (
+                target.offer if self._forces_calls else replace(target.offer, require_call=False)
+            )
             async for _event in run.events():
                 pass
+            self._forces_calls = run.wanted.require_call
             reply = run.reply
             async with source.log:
                 source.log.append(Spent(reply))
@@ -138,7 +141,9 @@ class Parser(ModelNode, Generic[T]):
                 return target.validate(raw)
             except ValidationError as error:
                 faults = faults_of(error)
-            if reply.finish_reason in (*_REFUSALS, "length"):  # asking again would end the same way
+            if (
+                reply.refused or reply.finish_reason == "length"
+            ):  # asking again would end the same way
                 faults = f"the reply ended with {reply.finish_reason!r}"
                 break
             advice = f"That is not valid: {faults}. Give the whole answer again, corrected."
@@ -193,20 +198,28 @@ class _Target:
 class _Extraction(Run):
     """One model call, with the schema in place of tools."""
 
-    offer: Offer = field(init=False)
+    wanted: Offer = field(init=False)
 
-    def plan(self) -> tuple[Budget, Offer]:
-        lead = tuple(filter(None, [self.prompt]))
-        return self.sizing.budget(self.thread, lead, self.offer.schemas), self.offer
+    async def begin(self) -> Fitting:
+        system = (self.prompt,) if self.prompt else ()
+        return self.fitter.begin(self.thread, Preamble(system, self.wanted.schemas))
+
+    def offer(self, fitting: Fitting) -> Offer:
+        return self.wanted
 
     def _needs_approval(self, call: ToolCall) -> bool:
         return True
 
-    def _adapt(self, view: View, offer: Offer, error: BadRequestError) -> bool:
-        if offer.require_call and "tool_choice" in str(error):  # as with some models that think
-            self.offer = replace(offer, require_call=False)
+    def _retry(self, fitting: Fitting, error: BadRequestError) -> bool:
+        if self.wanted.require_call and not isinstance(error, ContextOverflowError):
+            self.wanted = replace(
+                self.wanted, require_call=False
+            )  # some models that think refuse it
             return True
-        return isinstance(error, ContextOverflowError) and super()._adapt(view, offer, error)
+        return fitting.retry(error)
+
+    def _report_early_end(self, reply: AIMessage) -> None:
+        """`Parser` raises for it."""
 
 
 def _wrapper(schema: Any) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import itertools
+import warnings
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
@@ -15,14 +16,12 @@ from longthread import runtime
 from longthread.agent import traced
 from longthread.agent.note import write_note
 from longthread.agent.remembering import Remembering
-from longthread.agent.sizing import MOST_ATTEMPTS, Sizing
 from longthread.agent.toolset import Offer, Toolset
-from longthread.context.budget import Budget
 from longthread.context.entries import Removed, Started
 from longthread.context.view import View
 from longthread.errors import (
     BadRequestError,
-    ContextOverflowError,
+    ContextWarning,
     LongthreadError,
     MessageError,
     StepLimitError,
@@ -43,11 +42,9 @@ from longthread.messages import (
 )
 from longthread.models import Model
 from longthread.thread import Thread
+from longthread.thread.fitter import Fitter, Fitting
 from longthread.thread.log import Spent
 from longthread.tools import answer
-
-# Below this share of the budget, `recall` would crowd out what it is meant to bring back.
-_RECALL_SHARE = 1 / 3
 
 
 @dataclass
@@ -60,7 +57,8 @@ class Run:
     """
 
     thread: Thread
-    sizing: Sizing
+    model: Model
+    fitter: Fitter
     toolset: Toolset
     prompt: SystemMessage | None
     auto_tool_call: bool
@@ -70,10 +68,7 @@ class Run:
     memory: Remembering | None = None
     produced: list[Message] = field(default_factory=list)
     reply: AIMessage = field(init=False)
-
-    @property
-    def model(self) -> Model:
-        return self.sizing.model
+    _note: str = ""
 
     def events(self) -> AsyncGenerator[StreamEvent, None]:
         return traced.turn(self, self._steps())
@@ -89,7 +84,7 @@ class Run:
             if self.memory:
                 await self.memory.withdraw_outdated()
                 if asks := self.memory.unheard():
-                    await self.memory.hear(asks, (await self._view())[0])
+                    await self.memory.hear(asks, await self._view(await self.begin()))
             for step in itertools.count():
                 if calls := self._due():
                     must_wait = any(map(self._needs_approval, calls))
@@ -119,12 +114,13 @@ class Run:
         if not len(thread) and not self.prompt:
             raise MessageError("the thread is empty: add a message for the agent to answer")
         version, log.asker = log.version, self
-        for attempts_left in reversed(range(MOST_ATTEMPTS)):
-            view, offer = await self._view()
+        fitting = await self.begin()
+        while True:
+            view = await self._view(fitting)
             text: list[str] = []
             shown = False
             try:
-                async with aclosing(self._generate(view, offer)) as parts:
+                async with aclosing(self._generate(view, self.offer(fitting))) as parts:
                     async for part in parts:
                         if isinstance(part, AIMessage):
                             reply = part
@@ -137,7 +133,7 @@ class Run:
                             yield AssistantEvent(part.content)
             except BadRequestError as error:
                 async with log:
-                    if shown or not attempts_left or not self._adapt(view, offer, error):
+                    if shown or not self._retry(fitting, error):
                         raise
                 continue
             except (asyncio.CancelledError, GeneratorExit, KeyboardInterrupt):
@@ -146,60 +142,62 @@ class Run:
                     if text and log.asker is self and log.version == version:
                         thread.append(AIMessage("".join(text), finish_reason="cancelled"))
                 raise
-            truncated = self.sizing.noticed_truncation(thread, view, reply.usage)
-            if not truncated or shown or not attempts_left:
-                break
             async with log:
+                if shown or not fitting.retry_unread(reply):
+                    self._keep(reply, fitting, version)
+                    break
                 log.append(Spent(reply))
-        async with log:
-            self.sizing.calibrate(thread, view, reply.usage)
-            self._keep(reply, view, version)
+        self._report_early_end(reply)
+
+    async def begin(self) -> Fitting:
+        self._note = ""
+        async with self.thread.log:
+            prompt = self.prompt or self.thread.log.history.system
+            return self.fitter.begin(self.thread, self.toolset.preamble(prompt))
+
+    def offer(self, fitting: Fitting) -> Offer:
+        return self.toolset.with_recall if fitting.offers_recall else self.toolset.plain
 
     def _generate(self, view: View, offer: Offer) -> traced.Parts:
-        parts = traced.generate(self.model, offer.request(view.messages, self.stream))
+        request = offer.request(view.messages, self.thread, stream=self.stream)
+        parts = traced.generate(self.model, request)
         return runtime.looped(parts, lambda _: True) if self.model.needs_loop else parts
 
-    async def _view(self) -> tuple[View, Offer]:
-        thread = self.thread
-        async with thread.log:
-            budget, offer = self.plan()
-            engine = thread.engine(budget)
-            if not (thread.options.compression_prompt and engine.overflows(budget)):
-                return engine.view(budget), offer
-        note = await runtime.on_loop(write_note(self.model, thread, budget, offer.specs))
-        async with thread.log:
-            return thread.engine().view(budget, note), offer
+    async def _view(self, fitting: Fitting) -> View:
+        async with self.thread.log:
+            if self._note or not (self.thread.options.compression_prompt and fitting.compacts):
+                return fitting.view(self._note)
+        self._note = await runtime.on_loop(self.write_note(fitting))
+        async with self.thread.log:
+            return fitting.view(self._note)
 
-    def plan(self) -> tuple[Budget, Offer]:
-        """The budget and tools of the next request. `recall` is there when it can be of use."""
-        thread, toolset = self.thread, self.toolset
-        lead = tuple(filter(None, [self.prompt or thread.log.history.system]))
-        if toolset.tools:
-            offer = toolset.with_recall
-            return self.sizing.budget(thread, lead, offer.schemas), offer
-        budget, engine = self.sizing.budget(thread, lead, ""), thread.engine()
-        if self.model.takes_tools and engine.would_omit(budget):
-            wired = replace(budget, schemas=toolset.with_recall.schemas)
-            if wired.schema_tokens <= budget.room * _RECALL_SHARE:
-                return wired, toolset.with_recall
-        return budget, toolset.plain
+    async def write_note(self, fitting: Fitting) -> str:
+        """With the tools of the request before, or the cache would not serve it."""
+        had_recall = self.toolset.tools or self.thread.log.history.omits
+        offer = self.offer(fitting) if had_recall else self.toolset.plain
+        return await write_note(self.model, self.thread, fitting.budget, offer)
 
-    def _adapt(self, view: View, offer: Offer, error: BadRequestError) -> bool:
-        """Learn from a refusal, if there is anything to learn."""
-        if isinstance(error, ContextOverflowError):
-            return self.sizing.lower(self.thread, view, error)
-        if offer.specs and not self.toolset.tools and "tool" in str(error).lower():
-            self.model.takes_tools = False  # `recall` was our idea, so it must not break the agent
-            return True
-        return False
+    def _retry(self, fitting: Fitting, error: BadRequestError) -> bool:
+        return fitting.retry(error)
 
-    def _keep(self, reply: AIMessage, view: View, version: int) -> None:
+    def _report_early_end(self, reply: AIMessage) -> None:
+        if reply.refused:
+            unrun = ", so its calls were not run" if reply.tool_calls else ""
+            problem = f"refused to answer ({reply.finish_reason}){unrun}"
+        elif reply.finish_reason == "length":
+            problem = "was cut off at its limit of output tokens; raise max_tokens"
+        else:
+            return
+        warnings.warn(f"{self.model.name} {problem}", ContextWarning, stacklevel=2)
+
+    def _keep(self, reply: AIMessage, fitting: Fitting, version: int) -> None:
         log = self.thread.log
-        if reply.signed:
-            reply = replace(reply, prefix=view.fingerprint)
         if log.version != version:
             log.append(Spent(reply))
             raise _conflict("the model was answering", reply)
+        reply = fitting.accept(reply)
+        if reply.refused:
+            reply = replace(reply, tool_calls=())
         calls = _with_unique_ids(reply.tool_calls, log.history.call_ids)
         self.reply = reply if calls == reply.tool_calls else replace(reply, tool_calls=calls)
         self.produced.append(self.thread.append(self.reply))
@@ -212,16 +210,15 @@ class Run:
         self.reply = cast(AIMessage, self.thread.log.history.turns[-1].lead)
         for call in calls:
             yield ToolCallEvent(call)
-        unanswered = set(map(id, self._due()))  # the reader may have stepped in
-        calls = [
-            call for call in calls if id(call) in unanswered and not self._needs_approval(call)
-        ]
-        if len(calls) == 1:
-            yield ToolResultEvent(await self.use_tool(calls[0]))
-        elif calls:
-            async with aclosing(runtime.looped(self._use_at_once(calls))) as results:
-                async for result in results:
-                    yield ToolResultEvent(result)
+        for batch in self.toolset.batches(calls):
+            unanswered = set(map(id, self._due()))  # the reader may have stepped in
+            due = [c for c in batch if id(c) in unanswered and not self._needs_approval(c)]
+            if len(due) == 1:
+                yield ToolResultEvent(await self.use_tool(due[0]))
+            elif due:
+                async with aclosing(runtime.looped(self._use_at_once(due))) as results:
+                    async for result in results:
+                        yield ToolResultEvent(result)
 
     async def _use_at_once(self, calls: list[ToolCall]) -> AsyncGenerator[ToolMessage, None]:
         tasks = [asyncio.ensure_future(self.use_tool(call)) for call in calls]
@@ -252,12 +249,14 @@ class Run:
     def _due(self) -> list[ToolCall]:
         """The pending calls, and those that were interrupted but are safe to make again."""
         history, toolset = self.thread.log.history, self.toolset
-        return history.pending + [c for c in history.interrupted if toolset.is_idempotent(c.name)]
+        return [
+            c for c in history.unanswered if not history.has_started(c) or toolset.may_repeat(c)
+        ]
 
     def _needs_approval(self, call: ToolCall) -> bool:
         if self.auto_tool_call or call.name == self.toolset.recall_name:
             return False
-        return not any(call is approved for approved in self.thread.log.history.interrupted)
+        return not self.thread.log.history.has_started(call)  # which took an approval
 
     def _tidy(self) -> None:
         """Take out of the finished turn what the thread's `auto_append_*` options do not want."""

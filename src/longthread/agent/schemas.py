@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from longthread.messages import Json, to_json
+from longthread.messages import Json
+from longthread.models.apis.schemas import described
 
 _ENFORCEABLE = {"type", "description", "enum", "const", "required", "$ref"}
 # The keywords that hold subschemas: one, several by name, or a list.
@@ -16,7 +17,7 @@ _LISTED = ("anyOf", "allOf")
 def enforceable(schema: Json) -> Json:
     """Objects are closed, and other constraints move into the descriptions."""
     result: Json = {}
-    moved = []
+    moved: Json = {}
     for key, value in schema.items():
         if key in _NAMED:
             result[key] = {name: enforceable(sub) for name, sub in value.items()}
@@ -25,14 +26,12 @@ def enforceable(schema: Json) -> Json:
         elif key in _ONE or key in _ENFORCEABLE:
             result[key] = enforceable(value) if key in _ONE and isinstance(value, dict) else value
         elif key != "discriminator":
-            moved.append(f"{key}: {to_json(value).decode()}")
+            moved[key] = value
     if "$ref" in result:  # which may have no siblings
         return {key: result[key] for key in ("$ref", "$defs") if key in result}
     if "properties" in result:
         result.setdefault("additionalProperties", False)
-    if moved:
-        result["description"] = f"{result.get('description', '')} ({', '.join(moved)})".strip()
-    return result
+    return described(result, moved)
 
 
 def is_strict(schema: Json) -> bool:

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from itertools import groupby
+
 from msgspec import Struct
 
 from longthread import runtime
 from longthread.context import recall
-from longthread.messages import Json, Message, to_json
+from longthread.messages import Json, Message, SystemMessage, ToolCall, to_json
 from longthread.models import Request, ToolSpec
 from longthread.models.base import OutputFormat
 from longthread.thread import Thread
+from longthread.thread.fitter import Preamble
+from longthread.thread.thread import AGENT_PROMPT_ID
 from longthread.tools import Tool, ToolError, ToolSource, by_name, flatten, load
 
 
@@ -21,10 +26,9 @@ class Offer(Struct, frozen=True):
     require_call: bool = False
     output: OutputFormat | None = None
 
-    def request(self, messages: list[Message], stream: bool) -> Request:
-        return Request(
-            messages, self.specs, stream, require_call=self.require_call, output=self.output
-        )
+    def request(self, messages: list[Message], thread: Thread, *, stream: bool = False) -> Request:
+        first_id = next(iter(thread.log.history.messages), "")  # which its copies and forks share
+        return Request(messages, self.specs, stream, True, self.require_call, self.output, first_id)
 
     @classmethod
     def of(cls, specs: list[ToolSpec]) -> Offer:
@@ -51,10 +55,37 @@ class Toolset:
         self.with_recall = Offer.of(
             [*specs, ToolSpec(self.recall_name, recall.DESCRIPTION, recall.PARAMETERS)]
         )
+        self._instructions = "\n\n".join(
+            dict.fromkeys(filter(None, (t.instructions for t in tools.values())))
+        )
+        self._system: tuple[Message | None, Message] | None = None
         self.tools = tools  # last, so that a run on another thread never finds half an offer
 
-    def is_idempotent(self, name: str) -> bool:
-        return name == self.recall_name or (name in self.tools and self.tools[name].idempotent)
+    def preamble(self, prompt: Message | None) -> Preamble:
+        system = self._with_instructions(prompt) if self._instructions else prompt
+        return Preamble((system,) if system else (), self.plain.schemas, self.with_recall.schemas)
+
+    def _with_instructions(self, prompt: Message | None) -> Message:
+        """As one message, since some chat templates take no second. It is kept for its counts."""
+        known = self._system
+        if known is None or known[0] is not prompt:
+            text = f"{prompt.content}\n\n{self._instructions}" if prompt else self._instructions
+            known = self._system = prompt, SystemMessage(text, id=AGENT_PROMPT_ID)
+        return known[1]
+
+    def may_repeat(self, call: ToolCall) -> bool:
+        tool = self.tools.get(call.name)
+        return tool.idempotent or tool.read_only if tool else call.name == self.recall_name
+
+    def may_overlap(self, call: ToolCall) -> bool:
+        tool = self.tools.get(call.name)
+        return tool.concurrent or tool.read_only if tool else call.name == self.recall_name
+
+    def batches(self, calls: list[ToolCall]) -> Iterator[list[ToolCall]]:
+        """The calls in order, with neighbours that may overlap together and all others alone."""
+        for overlap, group in groupby(calls, self.may_overlap):
+            batch = list(group)
+            yield from [batch] if overlap else ([call] for call in batch)
 
     def for_thread(self, thread: Thread) -> dict[str, Tool]:
         """The tools by name, with a `recall` that can read this thread and no other."""

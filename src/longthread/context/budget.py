@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from longthread.errors import ConfigError
 from longthread.messages import Message, TokenCalculator, upper_bound
+from longthread.profiles import Profile
 from longthread.text import byte_size
 
 DEFAULT_BUDGET = 96_000
@@ -24,6 +25,7 @@ class Budget(Struct, frozen=True):
         lead: The system messages that open the view.
         schemas: The tool definitions as they are sent.
         for_reply: The model is to answer this view, so the user must speak first and last.
+        profile: What else the model accepts.
     """
 
     tokens: int
@@ -32,6 +34,7 @@ class Budget(Struct, frozen=True):
     lead: tuple[Message, ...] = ()
     schemas: str = ""
     for_reply: bool = False
+    profile: Profile = Profile()
 
     @property
     def limit(self) -> int:

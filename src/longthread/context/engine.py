@@ -12,6 +12,7 @@ from longthread.context.digest import DigestStrategy
 from longthread.context.entries import Compacted, Decision
 from longthread.context.hide_rules import ToolResultHideRule, hidings
 from longthread.context.history import History
+from longthread.context.images import limit_images
 from longthread.context.overflow import Overflow, Pins, Strategy, newest_that_fit
 from longthread.context.shorten import admit, regrow, squeeze
 from longthread.context.tally import Tally
@@ -57,15 +58,20 @@ class Engine:
         return self.view_of(window, budget)
 
     def view_of(self, window: Tally, budget: Budget) -> View:
+        history, counter = self.history, budget.counter
         messages = assemble(window, budget)
-        if self.history.signed:
-            uncut = not self.history.altered and len(window.turns) == len(self.history.turns)
+        if history.has_media:
+            limit_images(messages, budget.profile)
+        if history.signed and budget.profile.binds_thinking:
+            uncut = not history.altered and len(window.turns) == len(history.turns)
             drop_stale_thinking(messages, budget, uncut=uncut)
         bound = budget.fixed_bound + window.bound
-        counted = (
-            None if budget.surely_holds(bound) else budget.fixed + window.tokens(budget.counter)
-        )
-        return View(messages, budget, bound, counted)
+        if budget.surely_holds(bound):
+            return View(messages, budget, bound, None)
+        if not (history.has_media or history.has_thinking):
+            return View(messages, budget, bound, budget.fixed + window.tokens(counter))
+        counted = budget.fixed - counter.count(budget.lead) + counter.count(messages)
+        return View(messages, budget, bound, counted, sum(map(counter.count_thinking, messages)))
 
     def overflows(self, budget: Budget) -> bool:
         """Whether the next view has to compact."""

@@ -44,7 +44,7 @@ class History:
         self.recalled: dict[str, Recalled] = {}
         self.call_ids: set[str] = set()
         self.note = ""
-        self.omits = self.signed = False
+        self.omits = self.signed = self.has_thinking = self.has_media = False
         self._shortened: dict[str, Message] = {}
         self._turn_of: dict[str, Turn] = {}
         self._started: set[str] = set()
@@ -67,16 +67,16 @@ class History:
     @property
     def pending(self) -> list[ToolCall]:
         """The calls at the very end that have neither a result nor been started."""
-        return [call for call in self._unanswered() if call.id not in self._started]
+        return [call for call in self.unanswered if call.id not in self._started]
 
     @property
-    def interrupted(self) -> list[ToolCall]:
-        """The calls at the very end that were started and have no result."""
-        return [call for call in self._unanswered() if call.id in self._started]
-
-    def _unanswered(self) -> list[ToolCall]:
+    def unanswered(self) -> list[ToolCall]:
+        """The calls at the very end that have no result, started or not."""
         steps = self.turns[-1].steps if self.turns else ()
         return [call for call, result in steps if not result and call.id not in self._settled]
+
+    def has_started(self, call: ToolCall) -> bool:
+        return call.id in self._started
 
     def awaits(self, call: ToolCall) -> bool:
         """Whether a result for this call would still be in its place."""
@@ -141,10 +141,14 @@ class History:
 
     def _place(self, message: Message) -> None:
         last = self.turns[-1] if self.turns else None
+        if message.parts and message.media:
+            self.has_media = True
         if isinstance(message, AIMessage):
             turn = self._with_calls(message) if message.tool_calls else Turn(message)
             if message.signed:
-                self.signed = True
+                self.signed = self.has_thinking = True
+            elif message.reasoning or message.usage.reasoning_tokens or message.extra:
+                self.has_thinking = True
             if message.model and last and _is_reply(last):
                 turn.preface = CONTINUE
         elif not isinstance(message, ToolMessage):

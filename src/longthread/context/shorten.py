@@ -167,16 +167,10 @@ def _stub(message: Message) -> Message:
 
 
 def _with_calls(reply: AIMessage, text: str, calls: tuple[ToolCall, ...]) -> AIMessage:
-    extra = {key: value for key, value in reply.extra.items() if value != reply.reasoning}
-    return replace(
-        reply,
-        content=text,
-        parts=(),
-        tool_calls=calls,
-        reasoning="",
-        signed=(),
-        items=(),
-        extra=extra,
+    """Its thinking goes too, which may be far larger than its text."""
+    calls = tuple(replace(call, extra={}) for call in calls) if reply.usage.output_tokens else calls
+    return AIMessage(
+        text, id=reply.id, name=reply.name, tool_calls=calls, model=reply.model, api=reply.api
     )
 
 

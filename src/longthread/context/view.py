@@ -18,12 +18,14 @@ class View(Struct, frozen=True):
     Attributes:
         bound: A size that the request cannot exceed, found without a tokenizer.
         counted: The size that it was fitted by; None if the bound was enough.
+        thinking: The part of `counted` that is the model's thinking.
     """
 
     messages: list[Message]
     budget: Budget
     bound: int
     counted: int | None
+    thinking: int = 0
 
     @property
     def tokens(self) -> int:

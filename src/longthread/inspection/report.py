@@ -16,9 +16,10 @@ from longthread.inspection.contents import Contents
 from longthread.inspection.steps import Step, logged, replayed, was_generated
 from longthread.messages import AIMessage, calculator
 from longthread.messages.saved import Saved
+from longthread.profiles import profile_of
 from longthread.thread import Thread
 from longthread.thread.log import Spent
-from longthread.tokens import context_window, encoder_for
+from longthread.tokens import context_window
 
 DEFAULT_MODEL = "openai/gpt-4.1"
 
@@ -64,7 +65,8 @@ def inspect_thread(thread: Thread, model: str | None = None, budget: int | None 
     last = next((reply for reply in reversed(replies) if reply.model), replies[-1])
     budget = budget or options.within(options.compression_max_tokens or DEFAULT_BUDGET)
     sized = _budget(model_of(last), budget)
-    sized = replace(sized, scale=log.scales.get(last.model, sized.scale))
+    if counts := log.calibrations.get(last.model):
+        sized = replace(sized, scale=counts.scale)
     if options.model_view_encoder:
         sized = replace(sized, counter=calculator(options.model_view_encoder))
     spent = [reported(entry.reply) for entry in log.entries if isinstance(entry, Spent)]
@@ -74,7 +76,8 @@ def inspect_thread(thread: Thread, model: str | None = None, budget: int | None 
 
 def _budget(model: str, tokens: int | None) -> Budget:
     tokens, window = tokens or DEFAULT_BUDGET, context_window(*split(model))
-    encoder, scale = encoder_for(model)
+    profile = profile_of("", model)
+    encoder, scale = profile.encoder, profile.scale
     room = input_room(window, None) if window else tokens
     return Budget(min(tokens, room), calculator(encoder), scale, for_reply=True)
 

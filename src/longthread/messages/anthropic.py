@@ -25,7 +25,7 @@ def encode_all(messages: Iterable[Message]) -> list[Json]:
     """The results of one reply's calls, and what the user says next, share one message."""
     encoded: list[Json] = []
     after_result = False
-    for message in messages:
+    for message in _with_system_in_place(messages):
         if after_result and message.role in ("tool", "user"):
             encoded[-1]["content"] += blocks_of(message)
             if message.role == "user":
@@ -39,6 +39,26 @@ def encode_all(messages: Iterable[Message]) -> list[Json]:
             encoded.append({"role": message.role, "content": content, **message.extra})
         after_result = message.role == "tool"
     return encoded
+
+
+def _with_system_in_place(messages: Iterable[Message]) -> Iterator[Message]:
+    """Within a conversation, a system message must follow the user and precede a reply or the end.
+
+    A compaction can put a digest after it, or take its neighbours away. It then waits for the next
+    place where it may stand.
+    """
+    waiting: list[Message] = []
+    previous: Message | None = None
+    for message in messages:
+        if message.role == "system" and previous:
+            waiting.append(message)
+            continue
+        if message.role == "assistant" and previous and previous.role != "assistant":
+            yield from waiting
+            waiting.clear()
+        yield message
+        previous = None if message.role == "system" else message
+    yield from waiting
 
 
 def blocks_of(message: Message) -> list[Json]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import functools
 import io
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import get_args
 
 from longthread.errors import ConfigError
@@ -18,6 +18,9 @@ _CALL_OVERHEAD = 6
 # Providers scale images down, so an image's price has a ceiling; a pixel costs 1/750 at most.
 _LOW_DETAIL, _SMALLEST_IMAGE, _LARGEST_IMAGE, _PIXELS_PER_TOKEN = 85, 255, 1_600, 750
 _FILE_BYTES_PER_TOKEN = 30
+# A token is about four bytes, which base64 makes five or more, so this errs on the high side.
+_ENCRYPTED_CHARS_PER_TOKEN = 4
+_LONGEST_ID = 64
 _IMAGE_HEADER_CHARS = 2**18
 
 
@@ -42,8 +45,17 @@ class TokenCalculator:
     def count_message(self, message: Message) -> int:
         tokens: int | None = message.memo.get(self.encoder)
         if tokens is None:
-            tokens = message.memo[self.encoder] = _measure(message, self.count_tokens)
+            visible, thinking = _measure(message, self.count_tokens)
+            if thinking:
+                message.memo["thinking", self.encoder] = thinking
+            tokens = message.memo[self.encoder] = visible + thinking
         return tokens
+
+    def count_thinking(self, message: Message) -> int:
+        """The part of a message's count that is thinking."""
+        self.count_message(message)
+        thinking: int = message.memo.get(("thinking", self.encoder), 0)
+        return thinking
 
     def counts(self, messages: Iterable[Message]) -> list[int]:
         return list(map(self.count_message, messages))
@@ -57,26 +69,41 @@ calculator = functools.cache(TokenCalculator)
 
 def upper_bound(message: Message) -> int:
     """The most that any encoding can count, as a token is a byte or more."""
-    return _measure(message, byte_size)
+    visible, thinking = _measure(message, byte_size)
+    return visible + thinking
 
 
-def _measure(message: Message, count: Callable[[str], int]) -> int:
+def _measure(message: Message, count: Callable[[str], int]) -> tuple[int, int]:
+    """The tokens of what can be read in a message, and those of its thinking."""
     tokens = MESSAGE_OVERHEAD + count(message.content)
     if message.name:
         tokens += count(message.name)
-    if isinstance(message, AIMessage) and (message.tool_calls or message.signed):
-        tokens += _CALL_OVERHEAD * len(message.tool_calls) + sum(map(count, _replayed(message)))
     for part in message.media:
         tokens += _media_tokens(part, count)
-    return tokens
+    if not isinstance(message, AIMessage):
+        return tokens, 0
+    for call in message.tool_calls:
+        tokens += _CALL_OVERHEAD + count(call.name) + count(call.arguments)
+    replays = message.tool_calls or message.signed or message.items or message.extra
+    return tokens, _thinking(message, tokens, count) if replays else 0
 
 
-def _replayed(reply: AIMessage) -> Iterator[str]:
-    for call in reply.tool_calls:
-        yield call.name
-        yield call.arguments
-    if reply.reasoning:
-        yield reply.reasoning
+def _thinking(reply: AIMessage, visible: int, count: Callable[[str], int]) -> int:
+    """Providers show a summary of the thinking or none of it, and count all that they get back."""
+    shown = count(reply.reasoning) if reply.reasoning else 0
+    if not (state := reply.provider_state):
+        return shown
+    if (usage := reply.usage).output_tokens:
+        return max(shown, usage.reasoning_tokens or usage.output_tokens - visible)
+    return max(shown, _encrypted_chars(state) // _ENCRYPTED_CHARS_PER_TOKEN)
+
+
+def _encrypted_chars(value: object) -> int:
+    """The length of the strings in some data that are neither prose nor ids."""
+    if isinstance(value, dict | list | tuple):
+        return sum(map(_encrypted_chars, value.values() if isinstance(value, dict) else value))
+    is_encrypted = isinstance(value, str) and len(value) > _LONGEST_ID and " " not in value
+    return len(str(value)) if is_encrypted else 0
 
 
 def _media_tokens(part: Json, count: Callable[[str], int]) -> int:

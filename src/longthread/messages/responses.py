@@ -18,11 +18,13 @@ def encode(message: Message) -> list[Json]:
     return [{"type": "message", "role": message.role, "content": content}]
 
 
+def parts_in(items: Sequence[Json]) -> Iterator[Json]:
+    messages = (item for item in items if item["type"] == "message")
+    return (part for item in messages for part in item.get("content") or ())
+
+
 def text_in(items: Sequence[Json]) -> str:
-    parts = (
-        part for item in items if item["type"] == "message" for part in item.get("content") or ()
-    )
-    return "".join(part.get("text") or part.get("refusal") or "" for part in parts)
+    return "".join(part.get("text") or part.get("refusal") or "" for part in parts_in(items))
 
 
 def thinking_in(items: Sequence[Json]) -> str:

@@ -298,7 +298,7 @@ class AIMessage(Message, frozen=True, kw_only=True, tag="assistant"):
         signed: Thinking blocks that are valid only after the exact prefix they were made with.
         prefix: A fingerprint of that prefix.
         order: How signed blocks ("s"), parts ("p") and calls ("c") were interleaved.
-        items: The reply as the Responses API gave it, with its encrypted reasoning.
+        items: What only its own API takes back, such as encrypted reasoning.
         finish_reason: "stop", "tool_calls", "length", "cancelled", or the provider's own word.
         billed: The price in US dollars, where it is known without looking it up.
         langchain: What the LangChain model that wrote this reply needs to be given back.
@@ -332,6 +332,16 @@ class AIMessage(Message, frozen=True, kw_only=True, tag="assistant"):
         queues = {"s": iter(signed), "p": iter(parts), "c": iter(calls)}
         placed = [piece for kind in self.order for piece in islice(queues[kind], 1)]
         return [*queues["s"], *placed, *queues["p"], *queues["c"]]
+
+    @property
+    def refused(self) -> bool:
+        return self.finish_reason in ("refusal", "content_filter")
+
+    @property
+    def provider_state(self) -> tuple[Json, ...]:
+        """What goes back to the model besides text and calls. Hidden thinking is in here."""
+        extras = (self.extra, *(call.extra for call in self.tool_calls))
+        return (*self.signed, *self.items, *filter(None, extras))
 
     @cached_property
     def unsigned(self) -> AIMessage:

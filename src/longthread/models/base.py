@@ -33,6 +33,7 @@ class Request(Struct, frozen=True):
         stream: Someone is waiting for the chunks.
         allow_calls: False keeps the tools in the prompt, for the cache's sake, but forbids calls.
         require_call: The reply must be a call.
+        cache_key: The same for all requests of a conversation, so that they reach the same cache.
     """
 
     messages: Sequence[Message]
@@ -41,6 +42,7 @@ class Request(Struct, frozen=True):
     allow_calls: bool = True
     require_call: bool = False
     output: OutputFormat | None = None
+    cache_key: str = ""
 
 
 class Model(ABC):
@@ -50,7 +52,7 @@ class Model(ABC):
         provider: Who serves it, for looking up its window and prices.
         window: Its context window, if that is known for certain.
         max_tokens: The most that a reply may hold, if that was set.
-        takes_tools: False once the model has refused a request for having tools.
+        takes_tools: False if it cannot be offered any.
         needs_loop: False if a blocking call can drive it on its own thread; see `runtime`.
     """
 

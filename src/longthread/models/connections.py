@@ -7,10 +7,11 @@ import atexit
 import contextlib
 import functools
 import os
+import socket
 import ssl
 from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 from urllib.request import getproxies, proxy_bypass
 
 import httpx2
@@ -19,6 +20,13 @@ from longthread import runtime
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _MOST_IDLE = 256
+# A model may think for minutes in silence, and gateways drop connections that look idle.
+_KEEP_ALIVE_SECONDS = 60
+_KEEP_ALIVE = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)] + [
+    (socket.IPPROTO_TCP, getattr(socket, name), _KEEP_ALIVE_SECONDS)
+    for name in ("TCP_KEEPIDLE", "TCP_KEEPALIVE", "TCP_KEEPINTVL")  # each system has two of them
+    if hasattr(socket, name)
+]
 
 
 class Route(NamedTuple):
@@ -29,7 +37,8 @@ class Route(NamedTuple):
     def to(cls, url: httpx2.URL) -> Route:
         origin, proxies = f"{url.scheme}://{url.netloc.decode()}", getproxies()
         proxy = proxies.get(url.scheme) or proxies.get("all")
-        if not proxy or url.host in LOOPBACK or proxy_bypass(url.host):
+        port = url.port or (443 if url.scheme == "https" else 80)
+        if not proxy or url.host in LOOPBACK or proxy_bypass(f"{url.host}:{port}"):
             return cls(origin, None)
         return cls(origin, proxy if "://" in proxy else f"http://{proxy}")
 
@@ -42,7 +51,8 @@ async def lend(route: Route) -> AsyncIterator[httpx2.AsyncBaseTransport]:
     try:
         transport = idle.pop()
     except IndexError:
-        transport = pool.kind(_tls(route.origin.startswith("https")), proxy=route.proxy)
+        tls = _tls(route.origin.startswith("https"))
+        transport = pool.kind(tls, proxy=route.proxy, socket_options=_KEEP_ALIVE)
     try:
         yield transport
     except BaseException:  # such as a Ctrl-C, which may have left it in any state
@@ -57,8 +67,8 @@ async def lend(route: Route) -> AsyncIterator[httpx2.AsyncBaseTransport]:
 class _BlockingTransport(httpx2.AsyncBaseTransport):
     """httpx2's blocking transport behind its async interface, for a caller that may block."""
 
-    def __init__(self, verify: ssl.SSLContext, proxy: str | None) -> None:
-        self._transport = httpx2.HTTPTransport(verify, proxy=proxy)
+    def __init__(self, verify: ssl.SSLContext, **options: Any) -> None:
+        self._transport = httpx2.HTTPTransport(verify, **options)
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         response = self._transport.handle_request(request)

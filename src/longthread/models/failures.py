@@ -24,9 +24,9 @@ from longthread.text import one_line
 _BY_CODE: dict[str, type[ModelError]] = {
     "context_length_exceeded": ContextOverflowError,
     "exceed_context_size_error": ContextOverflowError,
-    "3051": ContextOverflowError,
     "insufficient_quota": QuotaError,
-    "enforced_spend_limit_reached": QuotaError,
+    "billing_not_active": QuotaError,
+    "credit_balance_exhausted": QuotaError,
     "invalid_api_key": AuthenticationError,
     "authentication_error": AuthenticationError,
     "permission_error": AuthenticationError,
@@ -44,14 +44,31 @@ _BY_STATUS: dict[int, type[ModelError]] = {
     413: ContextOverflowError,
     429: RateLimitError,
 }
+# The codes of the limits on spending: for a key, a project, a contract, an organisation.
+_SPENDING_LIMIT = re.compile(r"(spend|usage|billing_hard)_limit_(exceeded|reached)$")
+_NO_CREDIT = re.compile(r"credit balance is too low|reached your specified [\w ]*usage limits")
 _OVERFLOW = re.compile(
-    r"maximum (context|prompt) length|prompt (is )?too long|exceeds? (the )?(available )?context"
-    r"|exceeds the maximum number of tokens|too large for model|greater than the context length"
-    r"|reduce the length of the messages|exceed context limit",
+    "|".join(
+        (
+            r"maximum (context|prompt|input) length",  # OpenAI, vLLM, OpenRouter, xAI
+            r"(prompt|input) (is )?too long",  # Anthropic, Ollama, Bedrock
+            r"too many (input|total) (text )?(tokens|bytes)",  # Bedrock
+            r"too many tokens(:| in)",  # Cohere; Bedrock's rate limit has a comma there
+            r"exceeds? (the )?(model's |available )?context",  # Responses, llama.cpp, Anthropic
+            r"exceeds the maximum (number of tokens|allowed length \(\d+ tokens)",  # Gemini, SGLang
+            r"longer than the (model's context|maximum model) length",  # SGLang, vLLM
+            r"`inputs` (tokens \+ `max_new_tokens` must be|must have less than)",  # TGI
+            r"input tokens exceed the configured limit",  # Azure
+            r"too large for model",  # Mistral, whose code 3051 stands for any bad argument
+            r"greater than the context length",  # LM Studio
+            r"reduce the length of the messages",  # Groq, Cerebras
+        )
+    ),
     re.IGNORECASE,
 )
 _WINDOW = re.compile(
-    r"(?:length is|context size \(|tokens allowed \(|model with|Limit|\d >|tokens >) ?(\d{3,})"
+    r"(?:length is|length of|(?:size|allowed|context length|allowed length) \(|model with"
+    r"|[Ll]imit(?: is| of| for this model is)?|\d >|tokens >|must be <=|less than) ?(\d{3,})"
 )
 _NEVER_FITS = "Request too large"  # a rate limit that one request exceeds on its own
 _WRONG_KEY = re.compile(r"API key not valid|valid API key|Incorrect API key")
@@ -71,7 +88,9 @@ def classify(body: Any, status: int | None, headers: Mapping[str, str]) -> Model
 
     kind = next(filter(None, map(_BY_CODE.get, codes)), None) or _BY_STATUS.get(status or 0)
     never_fits = kind is RateLimitError and _NEVER_FITS in text
-    if never_fits or (kind is None and _OVERFLOW.search(text)):
+    if any(map(_SPENDING_LIMIT.search, codes)) or (kind is None and _NO_CREDIT.search(text)):
+        kind = QuotaError
+    elif never_fits or (kind is None and _OVERFLOW.search(text)):
         kind = ContextOverflowError
     elif kind is None and _WRONG_KEY.search(text):
         kind = AuthenticationError
@@ -87,6 +106,7 @@ def classify(body: Any, status: int | None, headers: Mapping[str, str]) -> Model
     if isinstance(error, ContextOverflowError):
         named = _WINDOW.search(text)
         error.window = fields.get("n_ctx") or (int(named[1]) if named else None)
+        error.rate_limited = never_fits
     return error
 
 

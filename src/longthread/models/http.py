@@ -73,14 +73,17 @@ class Poster:
         )
         self._headers.update(headers)
 
-    async def post(self, body: bytes) -> AsyncGenerator[list[bytes], None]:
+    async def post(
+        self, body: bytes, headers: Mapping[str, str] | None = None
+    ) -> AsyncGenerator[list[bytes], None]:
         """Yield the data of the events in each read; a plain reply is one event.
 
         Only an event counts as a sign of life, so endless keep-alives time out too.
         """
         timeout = self._address.timeout
+        sent = httpx2.Headers({**headers, **self._headers}) if headers else self._headers
         async with (
-            self._address.request("POST", self._headers, body) as response,
+            self._address.request("POST", sent, body) as response,
             contextlib.aclosing(response.aiter_bytes()) as reads,
         ):
             streaming = is_stream(response)

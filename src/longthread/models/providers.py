@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
+from urllib.parse import urlsplit
 
 from longthread import config
 from longthread.errors import ConfigError
@@ -17,7 +18,7 @@ class Provider:
     """The habits of one kind of server. Pass your own as `provider=`.
 
     Attributes:
-        name: Also the start of its variables, `<NAME>_API_KEY` and `<NAME>_API_BASE`.
+        name: Also the start of its variables, such as `<NAME>_API_KEY` and `<NAME>_BASE_URL`.
         self_hosted: It needs no key, and costs nothing.
         reasoning: How thinking is switched on.
         default_effort: The effort that `reasoning=True` stands for.
@@ -27,6 +28,9 @@ class Provider:
         first_call_fields: The same for the first call of a reply.
         user_after_tool: A user's turn may directly follow a tool's.
         stream_usage: Usage must be asked for in a stream.
+        cache_key_field: The field that routes a conversation's requests to the same cache.
+        cache_key_header: The same, where it is a header.
+        cache_marks: It passes `cache_control` on to the models that need it, on Chat Completions.
     """
 
     name: str = ""
@@ -42,6 +46,9 @@ class Provider:
     first_call_fields: Json = field(default_factory=dict, hash=False)
     user_after_tool: bool = True
     stream_usage: bool = True
+    cache_key_field: str = ""
+    cache_key_header: str = ""
+    cache_marks: bool = False
 
 
 _FOREIGN_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
@@ -49,9 +56,21 @@ _FOREIGN_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_va
 PROVIDERS = {
     provider.name: provider
     for provider in (
-        Provider("openai", "https://api.openai.com/v1", max_tokens_field="max_completion_tokens"),
+        Provider(
+            "openai",
+            "https://api.openai.com/v1",
+            api="responses",
+            max_tokens_field="max_completion_tokens",
+            cache_key_field="prompt_cache_key",
+        ),
         Provider("anthropic", "https://api.anthropic.com/v1", api="messages"),
-        Provider("openrouter", "https://openrouter.ai/api/v1", reasoning="object"),
+        Provider(
+            "openrouter",
+            "https://openrouter.ai/api/v1",
+            reasoning="object",
+            cache_key_field="session_id",
+            cache_marks=True,
+        ),
         Provider(
             "deepseek",
             "https://api.deepseek.com/v1",
@@ -68,13 +87,14 @@ PROVIDERS = {
             default_effort="high",
             user_after_tool=False,
             stream_usage=False,
+            cache_key_field="prompt_cache_key",
         ),
         Provider(
             "gemini",
             "https://generativelanguage.googleapis.com/v1beta/openai",
             first_call_fields={"extra_content": _FOREIGN_SIGNATURE},
         ),
-        Provider("xai", "https://api.x.ai/v1"),
+        Provider("xai", "https://api.x.ai/v1", cache_key_header="x-grok-conv-id"),
         Provider("ollama", "http://127.0.0.1:11434/v1", self_hosted=True),
         Provider("lmstudio", "http://127.0.0.1:1234/v1", self_hosted=True),
         Provider("vllm", "http://127.0.0.1:8000/v1", self_hosted=True, reasoning="template"),
@@ -82,6 +102,7 @@ PROVIDERS = {
     )
 }
 _UNKNOWN = Provider()
+_BY_ADDRESS = {p.base_url: p for p in PROVIDERS.values() if not p.self_hosted}
 
 
 @dataclass(frozen=True)
@@ -90,6 +111,14 @@ class Endpoint:
     model: str
     base_url: str
     api_key: str | None = field(repr=False)
+
+    @property
+    def with_usual_path(self) -> Endpoint:
+        """The endpoint with the provider's usual path, if its address is only a host."""
+        address = self.base_url.strip().rstrip("/")
+        if any(mark in address.partition("://")[2] for mark in "/?"):
+            return self
+        return replace(self, base_url=address + (urlsplit(self.provider.base_url).path or "/v1"))
 
 
 def find_endpoint(
@@ -101,7 +130,7 @@ def find_endpoint(
             raise ConfigError(f"unknown provider {provider!r}; choose from {', '.join(PROVIDERS)}")
         provider = PROVIDERS.get(provider)
     if base_url is not None:
-        return Endpoint(provider or _UNKNOWN, model, base_url, api_key)
+        return _endpoint(provider, model, base_url, api_key)
     prefix, _, name = model.partition("/")
     if provider is None and name:
         provider = PROVIDERS.get(prefix) or _configured(prefix)
@@ -112,18 +141,30 @@ def find_endpoint(
                 f"{model!r} names no provider: write it as provider/model ({', '.join(PROVIDERS)} "
                 "or local), or give base_url="
             )
-        return Endpoint(_UNKNOWN, model, address, api_key or key)
-    variable = _variable(provider.name)
-    address, key = config.settings(f"{variable}_API_BASE", f"{variable}_API_KEY")
+        return _endpoint(None, model, address, api_key or key)
+    address, key = _ambient(provider.name)
     if not (api_key or key or address or provider.self_hosted):
-        raise ConfigError(f"{model} needs a key: set {variable}_API_KEY")
+        raise ConfigError(f"{model} needs a key: set {_variable(provider.name)}_API_KEY")
     name = name if name and prefix == provider.name else model
-    return Endpoint(provider, name, address or provider.base_url, api_key or key)
+    return _endpoint(provider, name, address or provider.base_url, api_key or key)
+
+
+def _endpoint(provider: Provider | None, model: str, address: str, key: str | None) -> Endpoint:
+    provider = provider or _BY_ADDRESS.get(address.rstrip("/"), _UNKNOWN)
+    endpoint = Endpoint(provider, model, address, key)
+    return endpoint.with_usual_path if provider.self_hosted else endpoint
 
 
 def _configured(name: str) -> Provider | None:
-    """Any name is a provider once `<NAME>_API_BASE` is set."""
-    return Provider(name) if config.settings(f"{_variable(name)}_API_BASE")[0] else None
+    """Any name is a provider once its address is set."""
+    return Provider(name) if _ambient(name)[0] else None
+
+
+def _ambient(provider: str) -> tuple[str | None, str | None]:
+    """The address and the key in a provider's variables. `_BASE_URL` is the SDKs' spelling."""
+    names = (f"{_variable(provider)}_{end}" for end in ("API_BASE", "BASE_URL", "API_KEY"))
+    api_base, base_url, key = config.settings(*names)
+    return api_base or base_url, key
 
 
 def _variable(provider: str) -> str:

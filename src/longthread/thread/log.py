@@ -42,11 +42,19 @@ class Spent(Struct, frozen=True, tag="spent"):
     reply: AIMessage
 
 
-class Calibrated(Struct, frozen=True, tag="calibrated"):
-    """A model counts this many tokens of this conversation for each one that we count."""
+class Calibrated(Struct, frozen=True, omit_defaults=True, tag="calibrated"):
+    """How a model's count of this conversation differs from ours.
+
+    Attributes:
+        scale: Its tokens for each one that we count.
+        unexplained: What it counted beyond that in the last request, such as a gateway's prompt.
+        lasting: It did so in the request before too, so it will in the next.
+    """
 
     model: str
     scale: float
+    unexplained: int = 0
+    lasting: bool = False
 
 
 LogEntry = Entry | Forked | Switched | Spent | Calibrated
@@ -92,7 +100,7 @@ class Log:
     Attributes:
         version: Changes whenever the conversation does, but not with decisions about its view.
         asker: The run that asked a model last.
-        scales: For each model, its tokens per counted token on this conversation.
+        calibrations: The newest for each model.
     """
 
     def __init__(self) -> None:
@@ -109,7 +117,7 @@ class Log:
         self.entries: list[LogEntry] = []
         self.active = BranchNode(ROOT)
         self.nodes = {ROOT: self.active}
-        self.scales: dict[str, float] = {}
+        self.calibrations: dict[str, Calibrated] = {}
         self._leave_branch()
 
     @property
@@ -155,6 +163,10 @@ class Log:
             elif isinstance(entry, _BESIDE_THE_BRANCHES):
                 self._follow(entry)
                 continue
+            elif isinstance(entry, Compacted):  # what was unexplained may have left the view
+                self.calibrations = {
+                    m: Calibrated(m, c.scale) for m, c in self.calibrations.items()
+                }
             self.active.entries.append(entry)
             if self._history is not None:
                 self._history.apply(entry)
@@ -171,7 +183,7 @@ class Log:
             self._leave_branch()
             self.active = self.nodes[entry.id]
         elif isinstance(entry, Calibrated):
-            self.scales[entry.model] = entry.scale
+            self.calibrations[entry.model] = entry
 
     def _leave_branch(self) -> None:
         self.version += 1

@@ -345,4 +345,6 @@ def _as_message(item: object, index: int) -> Message:
     if isinstance(item, Message):
         return item
     ((_, message),) = formats.read([item], start=index)
-    return replace(message, id=new_id())
+    extra = dict(message.extra)
+    metadata = extra.pop("metadata") if isinstance(extra.get("metadata"), dict) else {}
+    return replace(message, id=new_id(), extra=extra, metadata=metadata)

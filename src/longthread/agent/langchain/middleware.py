@@ -1,6 +1,5 @@
 """The context engine and `recall`, for LangChain's `create_agent`."""
 
-import itertools
 import threading
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Sequence
@@ -13,14 +12,14 @@ from langchain_core.messages import BaseMessage
 from langchain_core.tools import StructuredTool, ToolException
 
 from longthread.agent.langchain.mirror import Mirror
-from longthread.agent.sizing import MOST_ATTEMPTS
 from longthread.context import recall
 from longthread.context.hide_rules import ToolResultHideRule
 from longthread.context.view import View
-from longthread.errors import ConfigError, ContextOverflowError
+from longthread.errors import BadRequestError, ConfigError
 from longthread.messages import langchain
 from longthread.models.langchain import typed
 from longthread.thread import Thread
+from longthread.thread.fitter import Fitting
 
 _Request = ModelRequest[Any]
 _Response = ModelResponse[Any]
@@ -60,37 +59,27 @@ class LangChainMiddleware(AgentMiddleware[Any, Any]):
     def wrap_model_call(
         self, request: _Request, handler: Callable[[_Request], _Response]
     ) -> _Response:
-        attempts = itertools.count(1)
-        while True:
-            with self._attempt(request, next(attempts)) as (fitted, view):
-                return _stamped(handler(fitted), view)
+        with self._fitting(request) as fitting:
+            while True:
+                with _attempt(request, fitting) as (fitted, view):
+                    return _stamped(handler(fitted), view)
 
     async def awrap_model_call(
         self, request: _Request, handler: Callable[[_Request], Awaitable[_Response]]
     ) -> _Response:
-        attempts = itertools.count(1)
-        while True:
-            with self._attempt(request, next(attempts)) as (fitted, view):
-                return _stamped(await handler(fitted), view)
+        with self._fitting(request) as fitting:
+            while True:
+                with _attempt(request, fitting) as (fitted, view):
+                    return _stamped(await handler(fitted), view)
 
     @contextmanager
-    def _attempt(self, request: _Request, number: int) -> Iterator[tuple[_Request, View]]:
-        """Give a request that fits. An overflow is swallowed, and makes the next one smaller."""
+    def _fitting(self, request: _Request) -> Iterator[Fitting]:
         with self._lock:
             if mirror := self._nearest(request.messages):
                 self._mirrors.remove(mirror)  # while it is in use, so that no two runs share it
         mirror = mirror or Mirror(self._blank.copy())
-        view = mirror.follow(request)
-        lead = [message.id for message in view.budget.lead]
-        sent: list[Any] = [langchain.encode(m) for m in view.messages if m.id not in lead]
         try:
-            yield request.override(messages=sent), view
-        except Exception as error:
-            failure = typed(error)
-            if number == MOST_ATTEMPTS or not isinstance(failure, ContextOverflowError):
-                raise
-            if not mirror.sizing.lower(mirror.thread, view, failure):
-                raise
+            yield mirror.follow(request)
         finally:
             with self._lock:
                 self._mirrors.append(mirror)
@@ -120,6 +109,20 @@ class LangChainMiddleware(AgentMiddleware[Any, Any]):
             return mirror.thread.recall(id, query, str(lines), page)
         except ValueError as error:
             raise ToolException(f"Error: {error}") from None
+
+
+@contextmanager
+def _attempt(request: _Request, fitting: Fitting) -> Iterator[tuple[_Request, View]]:
+    """Give a request that fits. An overflow is swallowed, and makes the next one smaller."""
+    view = fitting.view()
+    lead = [message.id for message in view.budget.lead]
+    sent: list[Any] = [langchain.encode(m) for m in view.messages if m.id not in lead]
+    try:
+        yield request.override(messages=sent), view
+    except Exception as error:
+        failure = typed(error)
+        if not (isinstance(failure, BadRequestError) and fitting.retry(failure)):
+            raise
 
 
 def _stamped(response: _Response, view: View) -> _Response:

@@ -11,11 +11,10 @@ from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import TypeAdapter
 
-from longthread.agent.sizing import Sizing
-from longthread.context.view import View
 from longthread.messages import AIMessage, Message, derived_id, langchain, to_json
 from longthread.models.langchain import LangChainModel
 from longthread.thread import Thread
+from longthread.thread.fitter import Fitter, Fitting, Preamble
 
 
 class Mirror:
@@ -23,7 +22,7 @@ class Mirror:
 
     def __init__(self, thread: Thread) -> None:
         self.thread = thread
-        self.sizing: Sizing
+        self._fitter: Fitter
         self.seen: list[BaseMessage] = []
         self._repeats: Counter[str] = Counter()
         self._model: object = None
@@ -31,6 +30,7 @@ class Mirror:
         self._lead: tuple[Message, ...] = ()
         self._offer: object = None
         self._schemas = ""
+        self._unanswered: Fitting | None = None
 
     def opens(self, messages: Sequence[BaseMessage]) -> bool:
         """Whether the messages only add to those seen. Within a run it just compares pointers."""
@@ -39,7 +39,7 @@ class Mirror:
             return False
         return start == self.seen or all(map(_alike, reversed(start), reversed(self.seen)))
 
-    def follow(self, request: ModelRequest[Any]) -> View:
+    def follow(self, request: ModelRequest[Any]) -> Fitting:
         """Take in what is new, and fit it.
 
         Each reply is preceded by the view that it answered, so a mirror that starts late takes
@@ -47,14 +47,21 @@ class Mirror:
         """
         self._configure(request)
         for message in request.messages[len(self.seen) :]:
-            answered = self._view() if message.type == "ai" else None
-            added = self.add(message)
-            if answered and isinstance(added, AIMessage):
-                self.sizing.calibrate(self.thread, answered, added.usage)
+            decoded = self._decode(message)
+            if isinstance(decoded, AIMessage):
+                answered = self._unanswered or self._begin()
+                answered.view()
+                answered.accept(decoded)
+            self._unanswered = None
+            self.thread.log.append(decoded)
         self.seen = list(request.messages)  # a checkpoint gives equal objects, not the same ones
-        return self._view()
+        self._unanswered = self._begin()
+        return self._unanswered
 
-    def add(self, source: BaseMessage) -> Message:
+    def add(self, source: BaseMessage) -> None:
+        self.thread.log.append(self._decode(source))
+
+    def _decode(self, source: BaseMessage) -> Message:
         # By content, since neither its id nor its place need be the same in the next request.
         calls = [call["id"] for call in getattr(source, "tool_calls", ())]
         id = derived_id(str([source.content, calls, getattr(source, "tool_call_id", "")]))
@@ -62,19 +69,16 @@ class Mirror:
         id = derived_id(id, str(self._repeats[id]))
         while id in self.thread.log.history.messages:
             id = derived_id(id)
-        message = langchain.decode(source, id)
-        self.thread.log.append(message)
         self.seen.append(source)
-        return message
+        return langchain.decode(source, id)
 
-    def _view(self) -> View:
-        budget = self.sizing.budget(self.thread, self._lead, self._schemas)
-        return self.thread.engine(budget).view(budget)
+    def _begin(self) -> Fitting:
+        return self._fitter.begin(self.thread, Preamble(self._lead, self._schemas))
 
     def _configure(self, request: ModelRequest[Any]) -> None:
         """Other middleware may change any of these from step to step."""
         if request.model is not self._model:
-            self._model, self.sizing = request.model, Sizing(LangChainModel(request.model))
+            self._model, self._fitter = request.model, Fitter(LangChainModel(request.model))
         if (prompt := request.system_message) != self._prompt:
             self._prompt, self._lead = prompt, (langchain.decode(prompt),) if prompt else ()
         if (offer := (list(request.tools), request.response_format)) != self._offer:

@@ -36,7 +36,7 @@ from longthread.messages import (
     to_json,
 )
 from longthread.messages.formats import Format
-from longthread.tokens import DEFAULT_ENCODER, encoder_for
+from longthread.profiles import Profile, profile_of
 
 _NEAR = 0.9
 
@@ -87,9 +87,9 @@ class ContextManager:
         self.overflow_threshold = overflow_threshold
         self.tools: list[Any] = list(tools)
         self.blocks: dict[str, MemoryBlock] = {}
-        encoder, scale = encoder_for(model) if model else (DEFAULT_ENCODER, 1.0)
-        self.tokenizer = Tokenizer(encoder if tokenizer is None else _counting(tokenizer))
-        self._scale = scale if tokenizer is None else 1.0
+        self._profile = profile = profile_of("", model) if model else Profile(scale=1.0)
+        self.tokenizer = Tokenizer(profile.encoder if tokenizer is None else _counting(tokenizer))
+        self._scale = profile.scale if tokenizer is None else 1.0
         self._lead: tuple[object, tuple[Message, ...]] = None, ()
         self._history, self._added = History(), 0
         self._sent: View | None = None  # the newest view, until anything is added
@@ -236,7 +236,9 @@ class ContextManager:
                 lead_of(self.blocks.values(), int(tokens / self._scale), self.tokenizer),
             )
         schemas = to_json(self.tools).decode() if self.tools else ""
-        budget = Budget(tokens, self.tokenizer, self._scale, self._lead[1], schemas)
+        budget = Budget(
+            tokens, self.tokenizer, self._scale, self._lead[1], schemas, profile=self._profile
+        )
         if limit := getattr(self.blocks.get(CONVERSATION), "max_tokens", None):
             return replace(budget, tokens=min(tokens, limit + int(budget.fixed * self._scale)))
         return budget

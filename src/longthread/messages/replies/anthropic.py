@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from longthread.messages.anthropic import reply_from
-from longthread.messages.replies.base import ReplyBuilder, ReplyError, decoder
+from longthread.messages.replies.base import ReplyBuilder, ReplyError, decoder, joined_arguments
 from longthread.messages.values import AIMessage, AIMessageChunk, Json, ToolCall, Usage
 from longthread.text import well_formed_data
 
@@ -23,11 +23,14 @@ _REASONS = {
 
 
 class _Delta(Struct):
+    type: str = ""
     text: str | None = None
     thinking: str | None = None
     signature: str | None = None
     partial_json: str | None = None
     citation: Json | None = None
+    content: Any = None
+    encrypted_content: str | None = None
     stop_reason: str | None = None
 
 
@@ -92,10 +95,15 @@ class MessagesReply(ReplyBuilder):
         if delta.citation:
             block = self._blocks[index]
             block["citations"] = [*(block.get("citations") or ()), delta.citation]
+        if delta.type == "compaction_delta":
+            self._blocks[index]["content"] = delta.content
+            if delta.encrypted_content:
+                self._blocks[index]["encrypted_content"] = delta.encrypted_content
 
     def build(self, **origin: Any) -> AIMessage:
         for (index, field), pieces in self._pieces.items():
-            self._blocks[index][field] = (self._blocks[index].get(field) or "") + "".join(pieces)
+            text = joined_arguments(pieces) if field == "raw" else "".join(pieces)
+            self._blocks[index][field] = (self._blocks[index].get(field) or "") + text
         blocks: list[Json] = well_formed_data([self._blocks[i] for i in sorted(self._blocks)])
         raws = []
         for block in blocks:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from longthread.messages.values import AIMessage, AIMessageChunk
+from longthread.messages.values import AIMessage, AIMessageChunk, ToolCall
 
 T = TypeVar("T")
 
@@ -39,6 +39,25 @@ class ReplyBuilder(ABC):
 
     @abstractmethod
     def build(self, **origin: Any) -> AIMessage: ...
+
+
+def joined_arguments(pieces: list[str]) -> str:
+    """A call's arguments from the pieces of a stream, which some servers send more than once."""
+    text = "".join(pieces)
+    if not ToolCall.parse("", text, "").malformed:
+        return text
+    if all(map(pieces[-1].startswith, pieces)):  # each piece was all of them so far
+        return pieces[-1]
+    copies, rest = [], text.strip()
+    while rest:
+        try:
+            value, end = json.JSONDecoder().raw_decode(rest)
+        except (ValueError, RecursionError):
+            return text
+        copies.append((value, rest[:end]))
+        rest = rest[end:].lstrip()
+    last, written = copies[-1]
+    return written if all(value in ({}, last) for value, _ in copies) else text
 
 
 def decoder(kind: type[T]) -> Callable[[bytes], T]:

@@ -6,9 +6,10 @@ from collections import defaultdict
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from longthread.messages.chat import is_prefix_bound
-from longthread.messages.replies.base import ReplyBuilder, ReplyError, decoder
+from longthread.messages.replies.base import ReplyBuilder, ReplyError, decoder, joined_arguments
 from longthread.messages.replies.think_tags import ThinkTags
 from longthread.messages.values import (
     AIMessage,
@@ -71,8 +72,8 @@ _decode = decoder(_Body)
 
 
 class _OpenCall:
-    def __init__(self, id: str) -> None:
-        self.id = id
+    def __init__(self, id: str, index: int | None) -> None:
+        self.id, self.index = id, index
         self.name = ""
         self.arguments: list[str] = []
         self.extra: Json = {}
@@ -90,6 +91,7 @@ class ChatReply(ReplyBuilder):
         self._call_at: dict[int | None, _OpenCall] = {}
         self._extra: Json = {}
         self._usage: Json = {}
+        self._refused = False
 
     def add(self, data: bytes) -> AIMessageChunk | None:
         body = _decode(data)
@@ -98,6 +100,9 @@ class ChatReply(ReplyBuilder):
         if body.usage:
             self._usage = body.usage
         if not body.choices:
+            # Some servers, such as Snowflake's, end a stream properly and never give a reason.
+            if data.strip() == b"[DONE]" and not self.finish_reason and (self._calls or self._text):
+                self.finish_reason = "tool_calls" if self._calls else "stop"
             return None
         choice = body.choices[0]
         if choice.finish_reason or choice.message:
@@ -107,20 +112,23 @@ class ChatReply(ReplyBuilder):
 
     def _add_delta(self, delta: _Delta, *, complete: bool) -> AIMessageChunk | None:
         if delta.tool_calls:
-            for call in delta.tool_calls:
-                self._add_call(call, complete=complete)
+            for place, call in enumerate(delta.tool_calls):
+                self._add_call(call, place if complete else call.index, complete=complete)
         if delta.reasoning_details:
             for detail in delta.reasoning_details:
                 self._add_detail(detail)
         if delta.extra_content:
             self._extra["extra_content"] = delta.extra_content
+        if delta.refusal:
+            self._refused = True
         text, thinking = delta.content or delta.refusal or "", delta.reasoning_content or ""
         if thinking:
             self._thinking_field = "reasoning_content"
         elif thinking := delta.reasoning or "":
             self._thinking_field = "reasoning"
         if isinstance(text, list):
-            thinking += _text_of([part for p in text for part in p.get("thinking", ())])
+            if thoughts := [part for p in text for part in p.get("thinking", ())]:
+                thinking, self._thinking_field = thinking + _text_of(thoughts), "content"
             text = _text_of(text)
         if text and self._tags.watching:
             text, tagged = self._tags.split(text)
@@ -138,10 +146,10 @@ class ChatReply(ReplyBuilder):
             self._thinking.append(thinking)
         return AIMessageChunk(text, thinking) if text or thinking else None
 
-    def _add_call(self, delta: _Call, *, complete: bool) -> None:
+    def _add_call(self, delta: _Call, index: int | None, *, complete: bool) -> None:
         # Indexes may be missing or all zero, and ids blank or repeated: see what really changes.
         function = delta.function or _Function()
-        call = self._call_at.get(delta.index)
+        call = self._call_at.get(index)
         if call is None and not delta.id and not function.name:
             call = self._calls[-1] if self._calls else None
         if (
@@ -150,9 +158,9 @@ class ChatReply(ReplyBuilder):
             or (delta.id and call.id and delta.id != call.id)
             or (function.name and call.name and _is_complete(call))
         ):
-            call = _OpenCall(delta.id or "")
+            call = _OpenCall(delta.id or "", index)
             self._calls.append(call)
-        self._call_at[delta.index] = call
+        self._call_at[index] = call
         call.id, call.name = call.id or delta.id or "", call.name or function.name or ""
         if isinstance(function.arguments, dict):
             call.arguments.append(to_json(function.arguments).decode())
@@ -175,13 +183,16 @@ class ChatReply(ReplyBuilder):
 
     def build(self, **origin: Any) -> AIMessage:
         thinking = well_formed("".join(self._thinking))
-        calls = [ToolCall.parse(c.name, "".join(c.arguments), c.id, c.extra) for c in self._calls]
+        calls = _without_repeats(self._calls)
         if calls and self.finish_reason == "length" and not calls[-1].raw:
             calls[-1] = ToolCall(calls[-1].name, id=calls[-1].id, raw="{")  # cut before it began
         for (index, key), pieces in self._detail_pieces.items():
             self._details[index][key] = (self._details[index].get(key) or "") + "".join(pieces)
         bound = is_prefix_bound(self._details)
-        if self._details and not bound:
+        items: tuple[Json, ...] = ()
+        if self._thinking_field == "content":  # Mistral's, which goes back as a part of the content
+            items = ({"type": "thinking", "thinking": [{"type": "text", "text": thinking}]},)
+        elif self._details and not bound:
             self._extra["reasoning_details"] = self._details
         elif calls and self._thinking_field and not bound:
             self._extra[self._thinking_field] = thinking
@@ -190,15 +201,36 @@ class ChatReply(ReplyBuilder):
             tool_calls=tuple(calls),
             reasoning=thinking,
             signed=tuple(self._details) if bound else (),
-            finish_reason=self.finish_reason,
+            items=items,
+            finish_reason="refusal" if self._refused else self.finish_reason,
             usage=_usage(self._usage),
             extra=self._extra,
             **{"billed": self._billed(), **origin},
         )
 
     def _billed(self) -> float | None:
-        cost = self._usage.get("cost")
-        return float(cost) if isinstance(cost, int | float) else None
+        costs = [self._usage.get("cost")]
+        if self._usage.get("is_byok"):  # then OpenRouter's `cost` is only its fee
+            costs.append((self._usage.get("cost_details") or {}).get("upstream_inference_cost"))
+        known = [cost for cost in costs if isinstance(cost, int | float)]
+        return float(sum(known)) if known == costs else None
+
+
+def _without_repeats(streamed: list[_OpenCall]) -> list[ToolCall]:
+    """A call that comes again under the same id and index is one call, if nothing else differs."""
+    calls: list[ToolCall] = []
+    places: dict[tuple[str, int | None, str], int] = {}
+    for piece in streamed:
+        call = ToolCall.parse(piece.name, joined_arguments(piece.arguments), piece.id, piece.extra)
+        key = piece.id, piece.index, piece.name
+        earlier = calls[places[key]] if piece.id and key in places else None
+        if earlier and (earlier.args == call.args or not (earlier.args and call.args)):
+            fuller = call if call.args else earlier
+            calls[places[key]] = replace(fuller, extra=earlier.extra | call.extra)
+        else:
+            places[key] = len(calls)
+            calls.append(call)
+    return calls
 
 
 def _is_complete(call: _OpenCall) -> bool:

@@ -33,6 +33,7 @@ class _Event(_Response):
     item: Json | None = None
     response: _Response | None = None
     summary_index: int = 0
+    output_index: int | None = None
 
 
 _decode = decoder(_Event)
@@ -41,6 +42,7 @@ _decode = decoder(_Event)
 class ResponsesReply(ReplyBuilder):
     def __init__(self) -> None:
         self._items: list[Json] = []
+        self._streamed: dict[int, Json] = {}  # by index, since a server may repeat an item
         self._usage: Json = {}
 
     def add(self, data: bytes) -> AIMessageChunk | None:
@@ -54,7 +56,8 @@ class ResponsesReply(ReplyBuilder):
         if event.type == "error" or event.error:
             raise ReplyError(data.decode(errors="replace"))
         if event.type == "response.output_item.done" and event.item:
-            self._items.append(event.item)
+            index = len(self._streamed) if event.output_index is None else event.output_index
+            self._streamed[index] = event.item
         elif event.type in _ENDS and event.response:
             self._finish(event.response)
         elif event.output is not None:
@@ -67,12 +70,15 @@ class ResponsesReply(ReplyBuilder):
     def _finish(self, response: _Response) -> None:
         if response.error or response.status in ("failed", "cancelled"):
             raise ReplyError(response.error or f"the response is {response.status}")
-        self._items, self._usage = self._items or response.output or [], response.usage or {}
-        reason = (response.incomplete_details or {}).get("reason")
-        has_calls = any(item["type"] == "function_call" for item in self._items)
-        self.finish_reason = _REASONS.get(reason or "", reason) or (
-            "tool_calls" if has_calls else "stop"
-        )
+        self._items = list(self._streamed.values()) or response.output or []
+        self._usage = response.usage or {}
+        if reason := (response.incomplete_details or {}).get("reason"):
+            self.finish_reason = _REASONS.get(reason, reason)
+        elif any(part.get("refusal") for part in responses.parts_in(self._items)):
+            self.finish_reason = "refusal"
+        else:
+            has_calls = any(item["type"] == "function_call" for item in self._items)
+            self.finish_reason = "tool_calls" if has_calls else "stop"
 
     def build(self, **origin: Any) -> AIMessage:
         sent = self._usage.get("input_tokens_details") or {}

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
+from itertools import takewhile
 from operator import attrgetter
 
 from longthread.messages import AIMessage, Json, Message, chat, to_json
 from longthread.messages.replies import ChatReply
-from longthread.models.apis.base import Api, reasoning_wish, tool_choice
+from longthread.models.apis import cache_marks
+from longthread.models.apis.base import Api
 from longthread.models.base import Request, ToolSpec
 
 _REASONING_FIELDS = ("reasoning", "reasoning_content")
@@ -16,6 +19,15 @@ _AFTER_TOOLS = b'{"role":"assistant","content":"Noted."}'
 
 class ChatApi(Api):
     name, path = "chat", "/chat/completions"
+
+    @property
+    def takes_tools(self) -> bool:
+        is_router = self.provider.reasoning == "object"  # which picks the API for itself
+        return is_router or self.name in (self.profile.apis or [self.name]) or not self.thinking.on
+
+    @property
+    def sets_cache_marks(self) -> bool:
+        return self.provider.cache_marks and self.profile.cache_marks
 
     def reply_builder(self) -> ChatReply:
         return ChatReply(starts_in_thinking=self.settings.get("starts_in_thinking", False))
@@ -28,7 +40,9 @@ class ChatApi(Api):
         }
 
     def fields(self, request: Request) -> Json:
-        fields: Json = {"tool_choice": tool_choice(request)}
+        fields: Json = {"tool_choice": self.tool_choice(request)}
+        if request.tools and not self.takes_tools and not self.thinking.stated:
+            fields["reasoning_effort"] = self.profile.nearest_effort("none")
         if request.stream:
             fields["stream"] = True
             fields["stream_options"] = (
@@ -51,10 +65,23 @@ class ChatApi(Api):
         data = chat.encode(message)
         if isinstance(message, AIMessage) and not self.provider.replay_reasoning:
             data = {name: value for name, value in data.items() if name not in _REASONING_FIELDS}
+        elif isinstance(message, AIMessage) and message.items and message.api == self.name:
+            data["content"] = [*message.items, *_as_parts(data["content"])]
         if calls := data.get("tool_calls"):
             calls[0] = self.provider.first_call_fields | calls[0]
             data = self.provider.call_turn_fields | data
         return to_json(data)
+
+    def conversation(self, messages: Sequence[Message]) -> list[bytes]:
+        items = super().conversation(messages)
+        if self.sets_cache_marks:
+            mark = cache_marks.mark_for(messages, self.settings.get("extra_body", {}))
+            system = [i for i, _ in enumerate(takewhile(lambda m: m.role == "system", messages))]
+            for index in {*system[-1:], *cache_marks.kept_by_compaction(messages), len(items) - 1}:
+                *earlier, last = json.loads(b"[%s]" % items[index])
+                last["content"] = cache_marks.marked(_as_parts(last["content"]), mark)
+                items[index] = to_json([*earlier, last])[1:-1]
+        return items
 
     def encode_stretch(self, messages: Sequence[Message]) -> list[bytes]:
         items = super().encode_stretch(messages)
@@ -78,19 +105,27 @@ class ChatApi(Api):
         return items
 
     def _reasoning(self) -> Json:
-        wish = reasoning_wish(self.settings)
-        if (
-            wish is None
-            or self.provider.reasoning == "object"
-            or wish.keys() - {"enabled", "effort"}
-        ):
-            return {"reasoning": wish}
-        enabled, effort = wish.get("enabled", True), wish.get("effort")
-        match self.provider.reasoning:
-            case "thinking":
-                switch: Json = {"thinking": {"type": "enabled" if enabled else "disabled"}}
-            case "template":
-                switch = {"chat_template_kwargs": {"enable_thinking": enabled}}
-            case _:
-                switch, effort = {}, effort or (self.provider.default_effort if enabled else "none")
-        return switch | {"reasoning_effort": effort}
+        thinking, style = self.thinking, self.provider.reasoning
+        if not thinking.stated:
+            return {}
+        effort = thinking.effort if thinking.on else None
+        if style == "object" or thinking.options:
+            switch: Json = {"effort": effort} if effort else {}
+            if not (thinking.on and (effort or thinking.options)):
+                switch["enabled"] = thinking.on
+            return {"reasoning": switch | thinking.options}
+        if style == "thinking":
+            kind = "enabled" if thinking.on else "disabled"
+            return {"thinking": {"type": kind}, "reasoning_effort": effort}
+        if style == "template":
+            template = {"enable_thinking": thinking.on}
+            return {"chat_template_kwargs": template, "reasoning_effort": effort}
+        # Here "max" is refused even by the models that take it on the Responses API.
+        is_refused = self.effort == "max" and self.profile.apis == ("responses",)
+        return {"reasoning_effort": "xhigh" if is_refused else self.effort}
+
+
+def _as_parts(content: str | list[Json] | None) -> list[Json]:
+    if not content:
+        return []
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content

@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from itertools import takewhile
 
 from longthread.errors import ConfigError
-from longthread.messages import AIMessage, CompressedMessage, Json, Message, anthropic, to_json
+from longthread.messages import AIMessage, Json, Message, anthropic, to_json
 from longthread.messages.replies import MessagesReply
-from longthread.models.apis.base import Api, reasoning_wish, tool_choice
+from longthread.models.apis import cache_marks
+from longthread.models.apis.base import Api
 from longthread.models.base import Request, ToolSpec
 
 _VERSION = "2026-10-21"
-_CACHE = {"type": "ephemeral"}
-_MAX_TOKENS = 16_000  # the field is required; this is within the room that the budget leaves
-_BEFORE_ADAPTIVE_THINKING = re.compile(r"claude-(3|[a-z]+-4(-[015]|-\d{8})?($|-\d{8}|@))")
 _THINKING_BUDGETS = {"low": 2_048, "medium": 8_000, "high": 12_000}
 _LEAST_THINKING = 1_024
 _CHOICES = {"none": {"type": "none"}, "required": {"type": "any"}, None: None}
-_DIGESTS_WITHIN = 64  # messages of the start
+# A longer reply may take over ten minutes, for which Anthropic demands a stream.
+_LONGEST_UNSTREAMED = 21_333
 
 
 class MessagesApi(Api):
@@ -30,6 +28,10 @@ class MessagesApi(Api):
         older = {"x-api-key": key} if key and self.provider.name != "anthropic" else {}
         return super().headers(key) | older | {"anthropic-version": _VERSION}
 
+    @property
+    def sets_cache_marks(self) -> bool:
+        return True
+
     def reply_builder(self) -> MessagesReply:
         return MessagesReply()
 
@@ -37,31 +39,35 @@ class MessagesApi(Api):
         settings = self.settings
         if "temperature" in settings and self.provider.name == "anthropic":
             raise ConfigError("Anthropic's API takes no temperature")
-        window = settings.get("context_window", _MAX_TOKENS * 4)
-        max_tokens = settings.get("max_tokens", min(_MAX_TOKENS, window // 4))
+        max_tokens = self.profile.max_output
+        if window := settings.get("context_window"):
+            max_tokens = min(max_tokens, window // 4)
+        max_tokens = settings.get("max_tokens", max_tokens)
         self._thinking, self._output_config = self._reasoning(max_tokens)
+        self._must_stream = max_tokens > _LONGEST_UNSTREAMED
         return {"max_tokens": max_tokens, "temperature": settings.get("temperature")}
 
     def fields(self, request: Request) -> Json:
-        thinking, choice = self._thinking, tool_choice(request)
-        kind = thinking and thinking["type"]
-        if kind == "enabled" and not self._turn_began_with_thinking(request.messages):
+        thinking, choice = self._thinking, self.tool_choice(request)
+        has_budget = thinking and thinking["type"] == "enabled"
+        if has_budget and not self._turn_began_with_thinking(request.messages):
             thinking = None
-        elif kind in ("enabled", "adaptive") and choice == "required":
+        elif self.thinking.on and choice == "required":
             choice = None  # a call cannot be forced on a model that thinks
         output_config = self._output_config
         if request.output and request.output.schema:
             output_config = output_config | {
                 "format": {"type": "json_schema", "schema": request.output.schema}
             }
-        system = [block for m in _system(request.messages) for block in anthropic.blocks_of(m)]
+        mark = self._mark(request.messages)
+        system = [block for m in _system(request.messages) for block in self._blocks(m)]
         return {
             "thinking": thinking,
             "output_config": output_config or None,
             "tool_choice": _CHOICES[choice],
-            "stream": request.stream or None,
-            "cache_control": _CACHE,  # marks the end of each request
-            "system": _cached(system) or None,
+            "stream": request.stream or self._must_stream or None,
+            "cache_control": mark,  # marks the end of each request
+            "system": cache_marks.marked(system, mark) or None,
         }
 
     def tool(self, spec: ToolSpec) -> Json:
@@ -84,25 +90,29 @@ class MessagesApi(Api):
         return items
 
     def conversation(self, messages: Sequence[Message]) -> list[bytes]:
+        mark = self._mark(messages)
         messages = messages[len(_system(messages)) :]
         items = super().conversation(messages)
-        # Only a marked prefix can be read back, so mark those that the next compaction keeps.
-        start = enumerate(messages[:_DIGESTS_WITHIN])
-        digests = [index for index, message in start if isinstance(message, CompressedMessage)]
-        for index in {0, *digests[-1:]}:
-            blocks = _cached(anthropic.blocks_of(messages[index]))
+        for index in cache_marks.kept_by_compaction(messages):
+            blocks = cache_marks.marked(self._blocks(messages[index]), mark)
             items[index] = to_json({"role": "user", "content": blocks})
         return items
 
+    def _blocks(self, message: Message) -> list[Json]:
+        return anthropic.blocks_of(self.adapted(message))
+
+    def _mark(self, messages: Sequence[Message]) -> Json:
+        return cache_marks.mark_for(messages, self.settings.get("extra_body", {}))
+
     def _reasoning(self, max_tokens: int) -> tuple[Json | None, Json]:
         """The `thinking` and `output_config` fields."""
-        wish = reasoning_wish(self.settings)
-        if wish is None or "type" in wish:
-            return wish, {}
-        if not wish.get("enabled", True):
-            return {"type": "disabled"}, {}
-        effort, budget = wish.get("effort"), wish.get("budget_tokens") or wish.get("max_tokens")
-        if not budget and not _BEFORE_ADAPTIVE_THINKING.search(self.model):
+        thinking, options = self.thinking, self.thinking.options
+        if not thinking.stated or "type" in options:
+            return options or None, {}
+        if not thinking.on:
+            return {"type": self.profile.thinking_off}, {}
+        effort, budget = thinking.effort, options.get("budget_tokens") or options.get("max_tokens")
+        if not budget and not self.profile.thinking_budget:
             output_config = {"effort": effort} if effort else {}
             return {"type": "adaptive", "display": "summarized"}, output_config
         budget = budget or min(
@@ -124,7 +134,3 @@ class MessagesApi(Api):
 
 def _system(messages: Sequence[Message]) -> list[Message]:
     return list(takewhile(lambda message: message.role == "system", messages))
-
-
-def _cached(blocks: list[Json]) -> list[Json]:
-    return [*blocks[:-1], *(block | {"cache_control": _CACHE} for block in blocks[-1:])]

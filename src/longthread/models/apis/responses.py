@@ -6,7 +6,7 @@ from msgspec.structs import asdict
 
 from longthread.messages import Json, Message, responses, to_json
 from longthread.messages.replies import ResponsesReply
-from longthread.models.apis.base import Api, reasoning_wish, tool_choice
+from longthread.models.apis.base import Api
 from longthread.models.base import Request, ToolSpec
 
 
@@ -22,16 +22,15 @@ class ResponsesApi(Api):
             "temperature": self.settings.get("temperature"),
             "max_output_tokens": self.settings.get("max_tokens"),
         }
-        if (wish := reasoning_wish(self.settings)) is None:
-            return fields
-        if not wish.get("enabled", True):
-            return fields | {"reasoning": {"effort": "none"}}
-        own = {name: value for name, value in wish.items() if name != "enabled"}
-        reasoning = {"effort": self.provider.default_effort, "summary": "auto"} | own
-        return fields | {"reasoning": reasoning, "include": ["reasoning.encrypted_content"]}
+        if self.thinking.on:
+            fields["include"] = ["reasoning.encrypted_content"]
+        if self.thinking.stated:
+            summary = {"summary": "auto"} if self.thinking.on else {}
+            fields["reasoning"] = {"effort": self.effort} | summary | self.thinking.options
+        return fields
 
     def fields(self, request: Request) -> Json:
-        fields: Json = {"tool_choice": tool_choice(request), "stream": request.stream or None}
+        fields: Json = {"tool_choice": self.tool_choice(request), "stream": request.stream or None}
         if (output := request.output) and output.schema:
             fields["text"] = {"format": {"type": "json_schema", **asdict(output)}}
         elif output:

@@ -52,14 +52,14 @@ class Fitter:
             if isinstance(error, ContextOverflowError):
                 return self._smaller(refused, error)
             is_our_idea = refused.conversation and request.recall_name and not request.has_tools
-            if is_our_idea and isinstance(error, BadRequestError) and "tool" in str(error).lower():
-                request.recall_name = None  # the model takes no tools
+            if is_our_idea and isinstance(error, BadRequestError):
+                request.recall_name = None  # the model may take no tools
                 return self._attempt(request, refused.tokens)
         return None
 
     def _smaller(self, refused: Attempt, error: ContextOverflowError) -> Attempt | None:
         request = refused.request
-        if error.window and error.status != 429:  # a rate limit says nothing about the model
+        if error.window and not error.rate_limited:  # a rate limit says nothing about the model
             if len(self._windows) >= _MOST_WINDOWS:
                 self._windows.clear()
             self._windows[_window_key(request)] = error.window

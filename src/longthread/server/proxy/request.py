@@ -13,9 +13,9 @@ from longthread.context import recall
 from longthread.context.budget import Budget
 from longthread.messages import Json, SystemMessage, calculator, formats, to_json
 from longthread.messages.formats import Format
+from longthread.profiles import profile_of
 from longthread.server.proxy.conversation import Conversation, Conversations
 from longthread.server.proxy.marks import take_marks, with_mark
-from longthread.tokens import encoder_for
 
 _SYSTEM_ID = "system"
 _read_fields = msgspec.json.Decoder(dict[str, Raw]).decode
@@ -56,12 +56,13 @@ class ClientRequest:
 
     def conversation(self, cache: Conversations, tokens: int) -> Conversation | None:
         """None if the request is to go as it came."""
-        encoder, scale = encoder_for(self.model)
-        if len(self.body) * scale <= tokens and b"image" not in self.body:
+        profile = profile_of("", self.model)
+        if len(self.body) * profile.scale <= tokens and b"image" not in self.body:
             return None
         system = self._field("system", str | list) if self.format == "anthropic" else None
         lead = (SystemMessage(system, id=_SYSTEM_ID),) if system else ()
-        plain = Budget(tokens, calculator(encoder), scale, lead, _schemas(self._tools))
+        counter = calculator(profile.encoder)
+        plain = Budget(tokens, counter, profile.scale, lead, _schemas(self._tools), profile=profile)
         wired = replace(plain, schemas=_schemas(self._offered()))
         if not (items := self._items()):
             return None

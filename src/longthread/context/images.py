@@ -1,0 +1,57 @@
+"""Brings the images of a view within a model's limits."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from longthread.context.entries import left_out
+from longthread.messages import Json, Message
+from longthread.messages.image_limits import within_limits
+from longthread.profiles import Profile
+
+
+def limit_images(messages: list[Message], profile: Profile) -> None:
+    """Scale down the images that are too large and, if they are too many, leave out the oldest."""
+    counts = {i: sum(map(_is_image, m.parts)) for i, m in enumerate(messages) if m.parts}
+    excess = sum(counts.values()) - profile.max_images
+    # Each time that more go, the cache is lost. So half of the limit goes at once, though never
+    # more of the newest images than must.
+    step = max(1, profile.max_images // 2)
+    newest = next(filter(None, reversed(counts.values())), 0)
+    older = sum(counts.values()) - newest
+    to_drop = max(excess, min(older, -(-excess // step) * step))
+    for index, count in counts.items():
+        if count:
+            dropped = max(0, min(count, to_drop))
+            messages[index] = _limited(messages[index], dropped, profile)
+            to_drop -= dropped
+
+
+def _is_image(part: Json) -> bool:
+    return part["type"] in ("image", "image_url")
+
+
+def _limited(message: Message, dropped: int, profile: Profile) -> Message:
+    key = "images", dropped, profile.max_images, profile.max_image_side, profile.max_image_bytes
+    if key not in message.memo:
+        why = f"at most {profile.max_images}" if profile.max_images else "no"
+        mark = left_out(f"this model takes {why} images: an image of {message.id}")
+        parts = []
+        for part in message.parts:
+            if _is_image(part) and dropped:
+                part, dropped = {"type": "text", "text": mark}, dropped - 1
+            elif _is_image(part):
+                part = within_limits(
+                    part, side=profile.max_image_side, size=profile.max_image_bytes
+                )
+            parts.append(part)
+        is_same = tuple(parts) == message.parts
+        message.memo[key] = (
+            None if is_same else replace(message, parts=tuple(parts), content=_text(parts))
+        )
+    limited: Message = message.memo[key] or message
+    return limited
+
+
+def _text(parts: list[Json]) -> str:
+    return "\n".join(part["text"] for part in parts if part["type"] == "text")
