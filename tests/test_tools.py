@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field
 from longthread import (
     Agent,
     ConfigError,
+    HumanMessage,
     ScriptedModel,
     ToolCall,
     ToolError,
@@ -200,3 +201,128 @@ def test_tools_of_one_function_share_nothing_that_can_change():
     assert "name" in tool(find).parameters["properties"]
     find.__doc__ = "New."
     assert tool(find).description == "New."
+
+
+@pytest.mark.parametrize(
+    ("value", "structured"),
+    [({"a": "b\n"}, True), ([1], True), ('{"a":1}', False), (b"[1]", False), (None, False)],
+)
+def test_only_json_that_we_wrote_is_marked_structured(value, structured):
+    def get():
+        return value
+
+    assert result(get, "").structured is structured
+
+
+def test_a_returned_message_keeps_its_metadata():
+    def get():
+        return HumanMessage("[1]", metadata={"source": "db"})
+
+    message = result(get, "")
+    assert (message.metadata, message.structured) == ({"source": "db"}, False)
+
+
+GOOGLE = """Find rows.
+
+Args:
+    table (str): Where to look:
+        any table.
+    order ('asc' or 'desc', optional): The direction.
+    user: Who asks.
+
+Free text.
+
+Returns:
+    table: The rows.
+
+Warning:
+    Slow.
+
+Examples:
+    >>> find("a")
+"""
+NUMPY = """Find rows.
+
+Parameters
+----------
+table : str
+    Where to look:
+    any table.
+order : 'asc' or 'desc', optional
+    The direction.
+user
+    Who asks.
+
+Returns
+-------
+table : list
+    The rows.
+
+Notes
+-----
+Slow.
+"""
+SPHINX = """Find rows.
+
+:param str table: Where to look:
+    any table.
+:param order: The direction.
+:type order: 'asc' or 'desc', optional
+:param user: Who asks.
+:returns: The rows.
+:raises KeyError: If there is no table.
+
+.. warning:: Slow.
+"""
+
+
+def documented(docstring):
+    def find(table: str, user: str, order: str = ""): ...
+
+    find.__doc__ = docstring
+    made = tool(functools.partial(find, user="ada"))
+    return made.description, [p.get("description") for p in made.parameters["properties"].values()]
+
+
+@pytest.mark.parametrize(
+    ("docstring", "rest"), [(GOOGLE, "Free text"), (NUMPY, "Returns"), (SPHINX, ":returns")]
+)
+def test_the_whole_docstring_reaches_the_model_once(docstring, rest):
+    assert documented(docstring) == (
+        "Find rows.\n\n" + docstring[docstring.index(rest) :].strip(),
+        ["Where to look:\nany table.", "The direction. ('asc' or 'desc', optional)"],
+    )
+
+
+@pytest.mark.parametrize(
+    ("docstring", "description", "table"),
+    [
+        ("Args:\n    table: Where.", "", "Where."),
+        (
+            "Find.\nArgs:\n  table: Where.\n  Both are needed.",
+            "Find.\nArgs:\n  Both are needed.",
+            "Where.",
+        ),
+        ("Find.\nArgs:\n  tabel: Where.", "Find.\nArgs:\n  tabel: Where.", None),
+        ("Find.\ntable: is locked meanwhile.", "Find.\ntable: is locked meanwhile.", None),
+        ("Find.\nArgs:", "Find.\nArgs:", None),
+    ],
+)
+def test_what_is_no_entry_of_a_parameter_stays_in_the_description(docstring, description, table):
+    assert documented(docstring) == (description, [table, None])
+
+
+def test_descriptions_from_several_places_all_arrive():
+    class Finder:
+        """Finds rows."""
+
+        def __call__(self, limit: Annotated[int, Field(description="At most 9.")]):
+            """Slow.
+
+            Args:
+                limit: How many.
+            """
+
+    made = tool(Finder())
+    assert made.description == "Finds rows.\n\nSlow."
+    assert made.parameters["properties"]["limit"]["description"] == "At most 9.\nHow many."

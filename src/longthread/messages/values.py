@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import json
 import os
 from functools import cached_property
 from itertools import islice
@@ -15,6 +14,7 @@ from msgspec import Struct, field
 from msgspec.structs import asdict, astuple, force_setattr, replace
 
 from longthread.errors import MessageError
+from longthread.messages import loose_json
 from longthread.text import one_line, well_formed, well_formed_data
 from longthread.tokens import list_price
 
@@ -83,13 +83,14 @@ class ToolCall(Struct, frozen=True, dict=True, omit_defaults=True, repr_omit_def
     @cached_property
     def malformed(self) -> bool:
         """Whether the model wrote something other than a JSON object."""
-        return not self.args and _parse_object(self.raw or "") is None
+        return not self.args and _parse_object(self.raw or "") != {}
 
     @cached_property
     def arguments(self) -> str:
         """The arguments as valid JSON, in the model's own spelling where that was valid."""
-        if self.raw and self.raw.strip() and not self.malformed and "\\ud" not in self.raw.lower():
-            return well_formed(self.raw)
+        raw = well_formed(self.raw or "")
+        if raw and "\\ud" not in raw.lower() and loose_json.is_standard_object(raw):
+            return raw
         try:
             return to_json(self.args).decode()
         except TypeError as error:
@@ -97,14 +98,10 @@ class ToolCall(Struct, frozen=True, dict=True, omit_defaults=True, repr_omit_def
 
 
 def _parse_object(raw: str) -> Json | None:
-    def refuse(constant: str) -> None:
-        raise ValueError(constant)
-
     try:
-        value = json.loads(raw, parse_constant=refuse) if raw.strip() else {}
-    except (ValueError, RecursionError):
+        return loose_json.load_arguments(raw)
+    except ValueError:
         return None
-    return value if isinstance(value, dict) else None
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):

@@ -11,7 +11,7 @@ from typing import Any
 
 from longthread.errors import ConfigError
 from longthread.messages import Json, Message, ToolCall, ToolMessage
-from longthread.text import one_line
+from longthread.tools.arguments import BadArguments, arguments_for
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
@@ -26,8 +26,8 @@ class Tool:
 
     Attributes:
         parameters: A JSON schema of the arguments.
-        run: Takes the model's arguments. It may return text, anything that converts to JSON, or a
-            `Message`, whose text and images become the result.
+        run: Takes the model's arguments, in the schema's types. It may return text, anything that
+            converts to JSON, or a `Message`, whose text, images and metadata become the result's.
         timeout: Seconds; by default the agent's `tool_timeout`.
         idempotent: A call that was interrupted, as by a crash, is safe to make again.
         function: The function that the tool was made of. Calling the tool calls it.
@@ -61,20 +61,13 @@ class Tool:
 
     async def answer(self, call: ToolCall, default_timeout: float | None) -> ToolMessage:
         """Run a call. Whatever goes wrong becomes a result, so that the model can react."""
-        if call.malformed:
-            start = one_line(call.raw or "", 200)
-            return failure(
-                call, f"not run: the arguments are cut off or not a JSON object: {start}"
-            )
         seconds = self.timeout or default_timeout
         try:
             async with asyncio.timeout(seconds) as deadline:
-                value = await self.run(call.args)
-            if isinstance(value, Message):
-                failed = isinstance(value, ToolMessage) and value.is_error
-                kept: Json = {"parts": value.parts, "pinned": value.pinned}
-                return ToolMessage(value.content, call.id, failed, name=call.name, **kept)
-            return ToolMessage(_as_content(value), call.id, name=call.name)
+                value = await self.run(arguments_for(call, self.parameters))
+            return _as_result(value, call)
+        except BadArguments as error:
+            return failure(call, f"not run: bad arguments. {error}")
         except ToolError as error:
             return failure(call, str(error))
         except (Exception, SystemExit, asyncio.CancelledError) as error:
@@ -98,16 +91,27 @@ def failure(call: ToolCall, reason: str) -> ToolMessage:
     return ToolMessage(f"Error: {reason}", call.id, is_error=True, name=call.name)
 
 
-def _as_content(value: Any) -> str:
+def _as_result(value: Any, call: ToolCall) -> ToolMessage:
+    if not isinstance(value, Message):
+        text, structured = _as_content(value)
+        return ToolMessage(text, call.id, structured=structured, name=call.name)
+    kept: Json = {"parts": value.parts, "pinned": value.pinned, "metadata": value.metadata}
+    if isinstance(value, ToolMessage):
+        kept |= {"is_error": value.is_error, "structured": value.structured}
+    return ToolMessage(value.content, call.id, name=call.name, **kept)
+
+
+def _as_content(value: Any) -> tuple[str, bool]:
+    """The text, and whether it is JSON that was written here."""
     if isinstance(value, str):
-        return value
+        return value, False
     if isinstance(value, bytes):
-        return value.decode(errors="replace")
+        return value.decode(errors="replace"), False
     if value is None:
-        return ""
+        return "", False
     from pydantic_core import to_json
 
     try:
-        return to_json(value, fallback=str).decode()
+        return to_json(value, fallback=str).decode(), True
     except ValueError:  # the tool has done its work; do not report a failure
-        return repr(value)
+        return repr(value), False

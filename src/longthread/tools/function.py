@@ -23,7 +23,9 @@ from weakref import WeakKeyDictionary
 from longthread import runtime
 from longthread.errors import ConfigError
 from longthread.messages import Json
-from longthread.tools.base import Tool, ToolError
+from longthread.tools import docstrings
+from longthread.tools.arguments import BadArguments
+from longthread.tools.base import Tool
 
 if TYPE_CHECKING:
     from pydantic import BaseModel, ValidationError
@@ -72,9 +74,7 @@ def tool(
     source = function.func if isinstance(function, functools.partial) else function
     name = options.get("name") or str(getattr(source, "__name__", type(source).__name__))
     try:
-        _, description, parameters, model, schema = _interface(
-            function, inspect.getdoc(source) or ""
-        )
+        _, description, parameters, model, schema = _interface(function, source)
     except (PydanticUserError, NameError, ValueError) as error:
         reason = str(error).splitlines()[0]
         raise ConfigError(f"the parameters of {name} have no JSON schema: {reason}") from None
@@ -84,7 +84,7 @@ def tool(
         try:
             checked = model.model_validate(arguments)
         except ValidationError as error:
-            raise ToolError(f"not run: bad arguments. {faults_of(error)}") from None
+            raise BadArguments(faults_of(error)) from None
         values = list(zip(parameters, checked.__dict__.values(), strict=True))
         args = [value for p, value in values if p.kind is _Kind.POSITIONAL_ONLY]
         kwargs = {p.name: value for p, value in values if p.kind is not _Kind.POSITIONAL_ONLY}
@@ -100,23 +100,34 @@ def tool(
     return dataclasses.replace(made, **options)
 
 
-def _interface(function: Function, docstring: str) -> _Interface:
+def _interface(function: Function, source: Function) -> _Interface:
     """Kept for a plain function, as pydantic takes a millisecond and agents come and go."""
+    docstring = _docstring(source)
     known = _interfaces.get(function) if inspect.isfunction(function) else None
     if known and known.docstring == docstring:
         return known
-    import docstring_parser
-
-    doc, parameters = (
-        docstring_parser.parse(docstring),
-        _parameters(function),
-    )
-    model = _arguments_model(parameters, {p.arg_name: p.description for p in doc.params})
+    parameters = _parameters(function)
+    model = _arguments_model(parameters)
     schema = without_titles(model.model_json_schema())
-    interface = _Interface(docstring, (doc.description or "").strip(), parameters, model, schema)
+    # The entries of parameters that the model does not fill in are taken out too.
+    description, described = docstrings.split(docstring, inspect.signature(source).parameters)
+    for name, field in schema["properties"].items():
+        if texts := dict.fromkeys(filter(None, [field.get("description"), described.get(name)])):
+            field["description"] = "\n".join(texts)
+    interface = _Interface(docstring, description, parameters, model, schema)
     if inspect.isfunction(function):
         _interfaces[function] = interface
     return interface
+
+
+def _docstring(source: Function) -> str:
+    """A callable object may be described on its class, on its `__call__`, or on both."""
+    call = type(source).__call__
+    texts = (
+        inspect.getdoc(source),
+        inspect.isfunction(call) and inspect.cleandoc(call.__doc__ or ""),
+    )
+    return "\n\n".join(text for text in texts if text)
 
 
 def _parameters(function: Function) -> list[inspect.Parameter]:
@@ -145,20 +156,15 @@ def _globals_of(function: Any) -> dict[str, Any]:
     return getattr(function, "__globals__", {})
 
 
-def _arguments_model(
-    parameters: list[inspect.Parameter], descriptions: dict[str, str | None]
-) -> type[BaseModel]:
+def _arguments_model(parameters: list[inspect.Parameter]) -> type[BaseModel]:
     from pydantic import ConfigDict, Field, create_model
 
     fields: dict[str, Any] = {}
     for index, parameter in enumerate(parameters):
         hint = Any if parameter.annotation is _Kind.empty else parameter.annotation
-        described: Json = (
-            {"description": text} if (text := descriptions.get(parameter.name)) else {}
-        )
         default = ... if parameter.default is _Kind.empty else parameter.default
         # Aliases, because a parameter may be called `json`, `schema` or `_x` and a field may not.
-        fields[f"p{index}"] = Annotated[hint, Field(alias=parameter.name, **described)], default
+        fields[f"p{index}"] = Annotated[hint, Field(alias=parameter.name)], default
     return create_model("Arguments", __config__=ConfigDict(extra="forbid"), **fields)
 
 
