@@ -14,16 +14,16 @@ from mcp.server.stdio import stdio_server
 from starlette.responses import Response
 
 KEY = "Bearer right-key"
-server = MCPServer("test")
+server = MCPServer("test", instructions="Add before you note.")
 
 
-@server.tool()
+@server.tool(annotations=types.ToolAnnotations(read_only_hint=True))
 def add(a: int, b: int) -> int:
     """Add two numbers."""
     return a + b
 
 
-@server.tool()
+@server.tool(annotations=types.ToolAnnotations(idempotent_hint=True))
 def pid() -> int:
     print("noise on stderr", file=sys.stderr)
     return os.getpid()
@@ -57,6 +57,16 @@ def media(size: int = 3):
 @server.tool()
 def structured() -> types.CallToolResult:
     return types.CallToolResult(content=[], structured_content={"a": 1})
+
+
+@server.tool()
+def reply(result: dict) -> types.CallToolResult:
+    return types.CallToolResult.model_validate(result)
+
+
+@server.tool()
+def rows(ids: list[str], limit: int = 9) -> list[dict[str, str]]:
+    return [{"id": id} for id in ids[:limit]]
 
 
 @server.prompt()

@@ -115,6 +115,14 @@ async def test_tools_prompts_and_resources(host):
         await Agent(model=model, tools=tools).ainvoke("Add")
         assert model.requests[1].messages[-1].content == "3"
         assert (await call(mcp, "s_add", a="x")).is_error
+        add, pid, note = ({t.name: t for t in tools}[f"s_{n}"] for n in ("add", "pid", "note"))
+        assert [(t.read_only, t.idempotent) for t in (add, pid, note)] == [
+            (True, False),
+            (False, True),
+            (False, False),
+        ]
+        assert re.fullmatch(r".* server 's'.*'s_'.*\nAdd before you note\.", add.instructions)
+        assert add.instructions == note.instructions
         assert (await call(mcp, "s_structured")).content == '{"a":1}'
 
         result = await call(mcp, "s_media", size=1_500_000)
@@ -303,3 +311,67 @@ def test_a_bad_file_is_explained(text, words):
     with pytest.raises(ConfigError, match=words) as caught:
         MCPClient("mcp.json")
     assert SECRET not in str(caught.value)
+
+
+@pytest.fixture(scope="module")
+def shared():
+    with MCPClient({"s": STDIO | {"env": {"KEY": 'pass"word'}}}) as mcp:
+        yield mcp
+
+
+def texts(*texts):
+    return [{"type": "text", "text": text} for text in texts]
+
+
+@pytest.mark.parametrize(
+    ("blocks", "data", "added"),
+    [
+        (["Found 1 row"], {"rows": [7]}, '{"rows":[7]}'),
+        (['{"a": 1}'], {"a": 1, "b": 2}, '{"a":1,"b":2}'),
+        (['{"a": 1}'], {"a": True}, '{"a":true}'),
+        (["3"], {"deleted": 3}, '{"deleted":3}'),
+        (["1", "2"], {"result": [[1], [2]]}, '{"result":[[1],[2]]}'),
+        ([], {"result": []}, '{"result":[]}'),
+        (["Found:", '{\n "b": 2.0, "a": "\\u00e9"}'], {"a": "é", "b": 2}, None),
+        (["12"], {"result": "12"}, None),
+        (["a", "2"], {"result": ["a", 2]}, None),
+        (["a file"], {"content": "a file"}, None),
+        (["a file"], {"content": texts("a file")}, None),
+    ],
+)
+async def test_structured_content_is_sent_unless_the_text_holds_it(shared, blocks, data, added):
+    given = {"content": texts(*blocks), "structuredContent": data}
+    result = await call(shared, "reply", result=given)
+    assert result.content == "\n".join([*blocks, added] if added else blocks)
+    assert result.structured == bool(added)
+
+
+async def test_a_failure_keeps_its_data_and_images_but_no_secret(shared):
+    image = {"type": "image", "mimeType": "image/png", "data": "eHh4"}
+    failed = {"structuredContent": {"retry": 5, "key": 'pass"word'}, "isError": True}
+    result = await call(shared, "reply", result=failed | {"content": [*texts("Busy"), image]})
+    assert result.content == 'Error: Busy\n{"retry":5,"key":"***"}'
+    assert (result.is_error, result.structured, len(result.media)) == (True, True, 1)
+    result = await call(shared, "reply", result=failed | {"content": []})
+    assert result.content == 'Error: the tool failed\n{"retry":5,"key":"***"}'
+
+
+async def test_resources_in_a_result_say_what_they_are(shared):
+    blocks = [
+        {"type": "resource", "resource": {"uri": "a://1", "text": "one"}},
+        {"type": "resource", "resource": {"uri": "a://2", "mimeType": "text/csv", "blob": "eHh4"}},
+        {"type": "resource_link", "uri": "a://3", "name": "c", "mimeType": "text/csv", "size": 0},
+    ]
+    assert (await call(shared, "reply", result={"content": blocks})).content.splitlines() == [
+        "[Resource a://1]",
+        "one",
+        "[Resource a://2]",
+        "xxx",
+        "[c](a://3) text/csv, 0 bytes",
+    ]
+
+
+async def test_a_server_gets_arguments_in_the_types_of_its_schema(shared):
+    result = await call(shared, "rows", ids=7, limit=None)
+    assert (json.loads(result.content), result.structured) == ({"id": "7"}, False)
+    assert "limt: Extra inputs" in (await call(shared, "rows", ids=[], limt=1)).content

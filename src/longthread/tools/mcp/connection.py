@@ -25,6 +25,7 @@ _MOST_PAGES = 1_000
 class Connection:
     def __init__(self, server: Server, timeout: float) -> None:
         self.server = server
+        self.instructions = ""  # known once a catalogue has been fetched
         self._timeout = timeout
         self._link: Link | None = None
 
@@ -51,6 +52,7 @@ class Connection:
         """Every page of a list, with each item once."""
 
         async def pages(client: Client) -> list[Any]:
+            self.instructions = (client.instructions or "").strip()
             if getattr(client.server_capabilities, kind) is None:
                 return []
             items: dict[str, Any] = {}

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import base64
 import hashlib
 import re
-from typing import TYPE_CHECKING
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
 from longthread.errors import MCPError
 from longthread.messages import AIMessage, HumanMessage, Json, Message, ToolMessage, to_json
 from longthread.text import well_formed_data
 from longthread.tools.base import Tool, ToolError
 from longthread.tools.mcp.connection import Connection
+from longthread.tools.mcp.servers import Server
+from longthread.tools.mcp.structured import is_repeated
 
 if TYPE_CHECKING:
     from mcp import types
 
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # what providers take
+_TEXT_TYPE = re.compile(r"text/|.*[/+](?:json|xml|yaml)\b")
 
 
 def as_tool(connection: Connection, remote: types.Tool, prefix: str) -> Tool:
@@ -27,21 +32,45 @@ def as_tool(connection: Connection, remote: types.Tool, prefix: str) -> Tool:
             )
         except MCPError as error:
             raise ToolError(str(error)) from None
-        parts = [_part(block) for block in result.content]
-        # Servers are meant to repeat structured content as text, and it should be paid for once.
-        if result.structured_content is not None and all(b.type != "text" for b in result.content):
-            parts.append(_text(to_json(result.structured_content).decode()))
-        message = _message(ToolMessage, parts)
-        if result.is_error:
-            raise ToolError(connection.server.redact(message.content) or "the tool gave no reason")
-        return message
+        return _as_result(result, connection.server)
 
-    schema = {"type": "object", "properties": {}, **remote.input_schema}
-    return Tool(_legal(prefix + remote.name), remote.description or "", schema, run)
+    hints = remote.annotations
+    return Tool(
+        _legal(prefix + remote.name),
+        remote.description or remote.title or "",
+        {"type": "object", "properties": {}, **remote.input_schema},
+        run,
+        read_only=bool(hints and hints.read_only_hint),
+        idempotent=bool(hints and hints.idempotent_hint),
+        instructions=_instructions(connection, prefix),
+    )
 
 
 def as_message(message: types.PromptMessage) -> Message:
-    return _message(HumanMessage if message.role == "user" else AIMessage, [_part(message.content)])
+    return _message(HumanMessage if message.role == "user" else AIMessage, _parts(message.content))
+
+
+def _instructions(connection: Connection, prefix: str) -> str:
+    if not connection.instructions:
+        return ""
+    renamed = f", whose tools' names start with {prefix!r} here" if prefix else ""
+    source = f"the MCP server {connection.server.name!r}{renamed}"
+    return f"Instructions from {source}:\n{connection.instructions}"
+
+
+def _as_result(result: types.CallToolResult, server: Server) -> Message:
+    parts = [part for block in result.content for part in _parts(block)]
+    # Servers are meant to repeat structured content as text, and it should be paid for once.
+    data = result.structured_content
+    structured = data is not None and not is_repeated(data, result.content)
+    if structured:
+        parts.append(_text(to_json(data).decode()))
+    if result.is_error:
+        parts = [_text(server.redact(p["text"])) if "text" in p else p for p in parts]
+        has_reason = parts and parts[0].get("text") and not (structured and len(parts) == 1)
+        reason = parts.pop(0)["text"] if has_reason else "the tool failed"
+        parts.insert(0, _text(f"Error: {reason}"))
+    return _message(ToolMessage, parts, is_error=result.is_error, structured=structured)
 
 
 def _legal(name: str) -> str:
@@ -52,29 +81,36 @@ def _legal(name: str) -> str:
     return f"{legal[:55]}_{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:8]}"
 
 
-def _message(kind: type[Message], parts: list[Json]) -> Message:
+def _message(kind: type[Message], parts: list[Json], **fields: Any) -> Message:
     texts = [part["text"] for part in parts if part["type"] == "text"]
-    return kind("\n".join(texts), parts=() if len(texts) == len(parts) else tuple(parts))
+    return kind("\n".join(texts), parts=() if len(texts) == len(parts) else tuple(parts), **fields)
 
 
-def _part(block: types.ContentBlock) -> Json:
+def _parts(block: types.ContentBlock) -> list[Json]:
     from mcp.types import TextResourceContents
 
     if block.type == "text":
-        return _text(block.text)
+        return [_text(block.text)]
     if block.type == "resource_link":
-        return _text(f"[{block.name}]({block.uri}) {block.description or ''}".rstrip())
+        size = None if block.size is None else f"{block.size:,} bytes"
+        about = ", ".join(filter(None, [block.title, block.description, block.mime_type, size]))
+        return [_text(f"[{block.name}]({block.uri}) {about}".rstrip())]
     if block.type != "resource":
-        return _binary(block.mime_type, block.data)
-    if isinstance(block.resource, TextResourceContents):
-        return _text(block.resource.text)
-    return _binary(block.resource.mime_type, block.resource.blob)
+        return [_binary(block.mime_type, block.data)]
+    resource = block.resource
+    label = _text(f"[Resource {resource.uri}]")
+    if isinstance(resource, TextResourceContents):
+        return [label, _text(resource.text)]
+    return [label, _binary(resource.mime_type, resource.blob)]
 
 
-def _binary(mime_type: str | None, base64: str) -> Json:
+def _binary(mime_type: str | None, encoded: str) -> Json:
     if mime_type in _IMAGE_TYPES:
-        return {"type": "image_url", "image_url": {"url": f"data:{mime_type};base64,{base64}"}}
-    size = len(base64.rstrip("=")) * 3 // 4
+        return {"type": "image_url", "image_url": {"url": f"data:{mime_type};base64,{encoded}"}}
+    if _TEXT_TYPE.match(mime_type or ""):
+        with suppress(ValueError):
+            return _text(base64.b64decode(encoded).decode())
+    size = len(encoded.rstrip("=")) * 3 // 4
     return _text(f"[{size:,} bytes of {mime_type or 'binary data'}, which cannot be shown]")
 
 

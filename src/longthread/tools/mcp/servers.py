@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from longthread import config
 from longthread.errors import ConfigError
-from longthread.messages import Json
+from longthread.messages import Json, to_json
 
 Servers = Mapping[str, Any] | str | os.PathLike[str]
 
@@ -66,7 +66,8 @@ class Server:
     def redact(self, text: str) -> str:
         for secret in sorted(self._secrets, key=len, reverse=True):
             if len(secret) >= _SHORTEST_SECRET:
-                text = text.replace(secret, "***")
+                in_json = to_json(secret).decode()[1:-1]
+                text = text.replace(secret, "***").replace(in_json, "***")
         return text
 
     def _transport(self, given: str) -> str:
