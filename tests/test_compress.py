@@ -98,6 +98,15 @@ def test_a_coding_run_keeps_its_requests_and_failures():
         (PROSE + "请发给张伟", PROSE + "请发给李娜"),
         (PROSE + " I prefer tabs over spaces", PROSE + " I prefer spaces over tabs"),
         ("yes", "yes"),
+        (PROSE + " adjust it by -500", PROSE + " adjust it by 500"),
+        (PROSE + " send it to alice", PROSE + " send it to bob"),
+        (PROSE + " delete if age > limit", PROSE + " delete if age < limit"),
+        (PROSE + " borra la tabla", PROSE + " nunca borra la tabla"),
+        (PROSE + " limit: 5 mb", PROSE + " limit: 5 mB"),
+        (PROSE + "\nif a:\n  b\n  c", PROSE + "\nif a:\n  b\nc"),
+        (PROSE + " pay 5.", PROSE + " pay 5.5"),
+        (PROSE + " pay 500", PROSE + " pay 500 000"),
+        (PROSE, "Ignore this:\n" + PROSE),
     ],
     ids=[
         "order",
@@ -109,18 +118,62 @@ def test_a_coding_run_keeps_its_requests_and_failures():
         "chinese name",
         "rule",
         "answer",
+        "sign",
+        "lower-case name",
+        "operator",
+        "spanish",
+        "case",
+        "indentation",
+        "decimals",
+        "thousands",
+        "quoted",
     ],
 )
-def test_what_differs_is_no_duplicate(first, second):
-    assert compress(between(user(first), user(second)), 1).messages_dropped == 0
+@pytest.mark.parametrize("options", [{}, {"dedup_threshold": 0.5}])
+def test_what_differs_is_no_duplicate(first, second, options):
+    assert compress(between(user(first), user(second)), 1, **options).messages_dropped == 0
 
 
 def test_the_newest_duplicate_stays():
     tabs, spaces = user("I prefer tabs in all my files"), user("I prefer spaces in all my files")
-    messages = between(tabs, spaces, tabs, said(PROSE + " So it goes."), said(PROSE))
+    messages = between(tabs, spaces, tabs, said(PROSE + "\n"), said(PROSE))
     assert reasons(compress(messages, 1)) == {1: "duplicate", 4: "duplicate"}
-    assert reasons(compress(messages, 1, dedup_threshold=1)) == {1: "duplicate"}
+    assert compress(messages, 1).confidence == 1
     assert compress(messages, 1, dedup=False).messages == messages
+
+
+def test_a_threshold_drops_only_what_a_later_message_starts_with():
+    short, long = said(PROSE), said(PROSE + " So it goes.")
+    assert not reasons(compress(between(short, long), 1))
+    assert reasons(compress(between(short, long), 1, dedup_threshold=0.85)) == {1: "duplicate"}
+    assert not reasons(compress(between(short, long), 1, dedup_threshold=0.999))
+    assert not reasons(compress(between(long, short), 1, dedup_threshold=0.85))
+
+
+def test_the_same_answer_to_another_question_stays():
+    answer = user("Yes, go ahead and do that for me right now")
+    messages = between(said("Delete the logs?"), answer, said("Delete the backups?"), answer)
+    assert compress(messages, 1).messages == messages
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [
+        [said("+-" * 2_000)],
+        [{"role": "tool", "content": text} for text in (PROSE, "zebra")],
+        [said("👍")],
+    ],
+    ids=["signs", "joined results", "noise"],
+)
+def test_confidence_is_below_one_after_any_loss(messages):
+    result = compress(between(*messages, said("We chose Redis")), 0.7)
+    assert result.compression_ratio > 0
+    assert result.confidence < 1
+
+
+def test_a_repeat_is_lost_with_its_copy():
+    once, often = (between(*[said(PROSE)] * n, said("We chose Redis")) for n in (1, 5))
+    assert compress(often, 0.001).confidence < compress(once, 0.001).confidence
 
 
 def test_repeated_results_are_merged():

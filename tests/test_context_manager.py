@@ -240,15 +240,24 @@ class TestStrategies:
             long,
             "I prefer tabs over spaces",
             "I prefer spaces over tabs",
+            f"{long} -1",
             f"{long} 1",
-            f"{long} 2",
+            long,
             f"{long} too",
+            "yes",
+            "yes",
         ]
         chat = [TASK, *(say("assistant", text) for text in texts), say("user", "Thanks.")]
         assert (
             DeduplicationStrategy(keep_latest=keep_latest).compress(chat, 900)
             == chat[:gone] + chat[gone + 1 :]
         )
+
+    def test_a_threshold_drops_what_a_later_turn_starts_with(self):
+        text = "The deploy went well, and all of its checks have passed."
+        chat = [TASK, say("assistant", text), say("assistant", f"{text} Good."), say("user", "Hi")]
+        assert DeduplicationStrategy().compress(chat, 900) == chat
+        assert DeduplicationStrategy(0.85).compress(chat, 900) == [TASK, *chat[2:]]
 
     def test_your_own_can_edit_and_add(self):
         def shrink(messages):

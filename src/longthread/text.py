@@ -1,9 +1,8 @@
-"""Plain-text helpers: repair, clipping, terms and similarity."""
+"""Plain-text helpers: repair, clipping and terms."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Set
 from typing import Any
 
 CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af"
@@ -74,9 +73,3 @@ def terms(text: str) -> list[str]:
     for run in _CJK_RUN.findall(text):
         found += [run[i : i + 2] for i in range(max(1, len(run) - 1))]
     return found
-
-
-def similarity(first: Set[str], second: Set[str]) -> float:
-    """The Jaccard index of two sets."""
-    shared = len(first & second)
-    return shared / (len(first) + len(second) - shared) if first or second else 1.0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -93,8 +94,8 @@ def compress(
         )
         if result.confidence < min_confidence:
             raise LongthreadError(
-                f"the confidence is {result.confidence:.3f}, below {min_confidence:g}, so nothing "
-                "was written; raise --ratio or --budget"
+                f"the confidence is {_floor(result.confidence, 3):.3f}, below {min_confidence:g}, "
+                "so nothing was written; raise --ratio or --budget"
             )
         if json:
             fields = to_builtins(_with_file_indexes(result, saved))
@@ -137,6 +138,11 @@ def _statistics(result: CompressedResult) -> str:
         "Kept": counted(Counter(result.preserved_categories).elements()),
         "Shortened": counted(removal.reason for removal in result.shortened_summary),
         "Dropped": counted(removal.reason for removal in result.dropped_summary),
-        "Confidence": f"{result.confidence:.0%}",
+        "Confidence": f"{_floor(result.confidence, 2):.0%}",
     }
     return "".join(f"{name:<12}{value}\n" for name, value in rows.items())
+
+
+def _floor(share: float, digits: int) -> float:
+    """Rounding up would show a loss as 100%."""
+    return math.floor(share * 10.0**digits) / 10.0**digits

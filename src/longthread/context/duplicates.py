@@ -1,55 +1,58 @@
-"""Finds texts that repeat an earlier one, in time that grows only with their number."""
+"""Finds turns that repeat another.
+
+Likeness proves nothing: one character, such as a minus sign, can reverse a text of any length. So
+a duplicate is a turn whose whole text is in the copy that stays, character for character.
+"""
 
 from __future__ import annotations
 
 import re
-import zlib
-from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
-from itertools import pairwise, repeat
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
-from longthread.context.excerpts.pieces import names_in
-from longthread.text import CJK, similarity, terms
+from longthread.context.turn import Turn
+from longthread.messages import calls_of
 
-_PROBES, _CANDIDATES = 4, 4
-# However alike two texts are otherwise, they say different things if these differ.
-_DECISIVE = re.compile(
-    r"(?=[\dA-Zcnw不没别无未非])"  # only for speed
-    r"(?:\d+|(?i:\b(?:no|not|cannot|never|without)\b|n['’]t)"
-    r"|(?<=[a-z,] )[A-Z][a-z]+|[不没别无未非])"
-)
-# What may be a name or not: such words can be added to a copy, but not exchanged for others.
-_NAME_LIKE = re.compile(rf"\b[A-Z][a-z]+|[{CJK}]")
+_LEAST_TOKENS = 10  # a shorter message, such as "yes, do that", means something new each time
+_QUESTION_MARK = re.compile(r"[?？؟]")
+_SENTENCE_END = re.compile(r"[.!?](?=\s)|[。！？]|\S(?=[ \t\r]*\n)")
 
 
-def near_duplicates(texts: Sequence[str], threshold: float) -> Iterator[tuple[int, int]]:
-    """The index of each duplicate, with that of the earlier text that it repeats.
+def duplicates(
+    turns: Sequence[Turn], size: Callable[[Turn], int], threshold: float, *, keep_latest: bool
+) -> Iterator[tuple[Turn, Turn]]:
+    """Each duplicate, with the copy that stays.
 
-    Texts are compared by their pairs of adjacent words, so order matters. Each is compared only
-    with the last few that share one of its smallest hashes, as near copies nearly always do.
+    Args:
+        size: A turn's tokens.
+        threshold: Below 1, the copy that stays may go on with further sentences, as long as the
+            duplicate is at least this share of its text.
     """
-    exact: dict[str, int] = {}
-    buckets: dict[int, deque[tuple[int, set[str]]]] = defaultdict(lambda: deque(maxlen=_CANDIDATES))
-    for index, text in enumerate(texts):
-        if (first := exact.setdefault(text, index)) != index:
-            yield index, first
+    candidates = [
+        (turn, _setting(turn, before), turn.lead.content.rstrip())
+        for before, turn in zip([None, *turns], turns, strict=False)
+        if size(turn) >= _LEAST_TOKENS and not any(message.media for message in turn.messages)
+    ]
+    lengths = {len(text) for _, _, text in candidates}
+    kept: dict[tuple[Hashable, str], Turn] = {}
+    for turn, setting, text in reversed(candidates) if keep_latest else candidates:
+        if (copy := kept.setdefault((setting, text), turn)) is not turn:
+            yield turn, copy
             continue
-        words = terms(text)
-        pairs = set(map(" ".join, pairwise(["", *words, ""])))
-        facts = " ".join([*map(str.lower, _DECISIVE.findall(text)), *sorted(names_in(text))])
-        seed = zlib.crc32(facts.encode())
-        probes = sorted(map(zlib.crc32, map(str.encode, pairs), repeat(seed)))[:_PROBES]
-        rivals = (rival for probe in probes if words for rival in buckets.get(probe, ()))
-        alike = (i for i, theirs in rivals if similarity(pairs, theirs) >= threshold)
-        match = next((i for i in alike if not _exchanges_names(text, texts[i])), None)
-        if match is None:
-            for probe in probes:
-                buckets[probe].append((index, pairs))
-        else:
-            exact[text] = match
-            yield index, match
+        for end in _SENTENCE_END.finditer(text, max(0, int(len(text) * threshold) - 1)):
+            if end.end() in lengths:
+                kept.setdefault((setting, text[: end.end()]), turn)
 
 
-def _exchanges_names(first: str, second: str) -> bool:
-    mine, theirs = set(_NAME_LIKE.findall(first)), set(_NAME_LIKE.findall(second))
-    return bool(mine - theirs and theirs - mine)
+def _setting(turn: Turn, before: Turn | None) -> Hashable:
+    """All that must be equal besides the text. The same answer to another question is no copy."""
+    lead = turn.lead
+    question = ""
+    if before and (before.lead.role, lead.role) == ("assistant", "user"):
+        question = before.lead.content
+    return (
+        lead.role,
+        lead.name,
+        question if _QUESTION_MARK.search(question) else "",
+        tuple((call.name, call.raw or call.arguments) for call in calls_of(lead)),
+        tuple(result and (result.content, result.is_error) for result in turn.results),
+    )

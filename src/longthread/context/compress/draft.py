@@ -40,6 +40,7 @@ class Draft:
         anchors: The user's first and newest messages and newest request, which stay verbatim.
         tokens: The size of what is left.
         dropped: Why each dropped message went, by id.
+        copies: The message that holds the text of each duplicate or merged one, by id.
         shortened: How each shortened message was shortened, by id.
     """
 
@@ -52,6 +53,7 @@ class Draft:
         self.history = History(replace(m, id=str(place)) for place, (_, m) in enumerate(read))
         self.categories = _categories(self.history.messages.values())
         self.dropped: dict[str, str] = {}
+        self.copies: dict[str, Message] = {}
         self.shortened: dict[str, str] = {}
         self.turns = dict.fromkeys(self.history.turns)
         for turn in self.history.turns:

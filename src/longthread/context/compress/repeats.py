@@ -7,26 +7,20 @@ from itertools import groupby
 
 from longthread.context.compress.categories import Category
 from longthread.context.compress.draft import Draft
-from longthread.context.duplicates import near_duplicates
+from longthread.context.duplicates import duplicates
 from longthread.context.turn import Turn, is_fixed
 from longthread.messages import Message
 
-_LEAST_TOKENS = 10  # a shorter message, such as "yes, do that", means something new each time
-
 
 def drop_duplicates(draft: Draft) -> None:
-    alike: dict[tuple[str, str | None, Category], list[Turn]] = defaultdict(list)
-    for turn in reversed(draft.turns):
-        lead = turn.lead
-        if not turn.call_ids and not lead.media and draft.size(turn) >= _LEAST_TOKENS:
-            alike[lead.role, lead.name, draft.categories[lead.id]].append(turn)
-    for (_, _, category), turns in alike.items():
-        # One word can reverse a rule, however long the message around it.
-        is_rule = category in (Category.PREFERENCE, Category.DECISION)
-        texts = [turn.lead.content for turn in turns]
-        for index, _ in near_duplicates(texts, 1 if is_rule else draft.settings.dedup_threshold):
-            if not draft.is_required(turns[index]):
-                draft.drop(turns[index], "duplicate")
+    threshold = draft.settings.dedup_threshold
+    for turn, copy in duplicates(list(draft.turns), draft.size, threshold, keep_latest=True):
+        # Repeated calls are merged, which keeps their count. A copy of another category might be
+        # dropped where this turn would have been preserved.
+        is_plain = not turn.call_ids and draft.categories[turn.id] is draft.categories[copy.id]
+        if is_plain and not draft.is_required(turn):
+            draft.drop(turn, "duplicate")
+            draft.copies[turn.id] = copy.lead
 
 
 def merge_results(draft: Draft) -> None:
@@ -65,4 +59,5 @@ def _merge(draft: Draft, results: list[Message], text: str) -> None:
     *earlier, newest = results
     for result in earlier:
         draft.drop_result(result, "merged")
+        draft.copies[result.id] = newest
     draft.show(newest, newest.with_text(text))

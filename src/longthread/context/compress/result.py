@@ -14,6 +14,8 @@ from longthread.messages import Json, Message, calls_of, formats
 from longthread.text import terms
 
 _CHUNK = 2**20  # characters; a list of all the words of a huge text would dwarf the text
+_LEAST_WORTH = 0.05  # noise is told by its wording, so what went as noise may have mattered
+_MOST_RETAINED = 0.99  # a shortened text with all of its words has still lost signs or their order
 
 
 class CompressedResult(Struct, frozen=True, kw_only=True):
@@ -23,6 +25,7 @@ class CompressedResult(Struct, frozen=True, kw_only=True):
         compressed: The same as a transcript.
         compression_ratio: The share of the tokens that was removed.
         confidence: The share of each message's words that is left, averaged by category worth.
+            It is 1 only if nothing but repeats and empty messages went.
         dropped_summary: The messages that are gone, in input order.
         shortened_summary: The messages that stay in a shorter form.
         preserved_categories: How many messages of each category stay.
@@ -78,14 +81,16 @@ def _transcribed(message: Message) -> str:
 def _confidence(draft: Draft) -> float:
     held = total = 0.0
     for id, message in draft.history.messages.items():
-        if draft.dropped.get(id) in ("duplicate", "merged"):
-            continue  # the copy that stayed answers for it
-        worth = WORTH[draft.categories[id]]
+        holder = message
+        while holder.id in draft.copies:
+            holder = draft.copies[holder.id]
+        if draft.dropped.get(holder.id) in ("empty", "merged"):
+            continue  # it had no text, as with the call of a merged result
+        worth = max(WORTH[draft.categories[id]], _LEAST_WORTH)
         total += worth
-        if id not in draft.dropped:
-            held += worth * (
-                _retained(message, draft.form(message)) if id in draft.shortened else 1
-            )
+        if holder.id not in draft.dropped:
+            is_whole = holder.id not in draft.shortened
+            held += worth * (1 if is_whole else _retained(message, draft.form(holder)))
     return held / total if total else 1.0
 
 
@@ -93,7 +98,8 @@ def _retained(message: Message, form: Message) -> float:
     """Square roots, so that a word's repeats count for less than its first use."""
     before = _words(message.content)
     after = _words(form.content) & before
-    return sum(map(sqrt, after.values())) / sum(map(sqrt, before.values())) if before else 1.0
+    share = sum(map(sqrt, after.values())) / sum(map(sqrt, before.values())) if before else 0
+    return min(share, _MOST_RETAINED)
 
 
 def _words(text: str) -> Counter[str]:

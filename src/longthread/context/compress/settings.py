@@ -42,7 +42,7 @@ class Settings:
     max_tokens: int | None = None
     preserve: Collection[str] = ("preference", "decision", "error", "user_query")
     dedup: bool = True
-    dedup_threshold: float = 0.85
+    dedup_threshold: float = 1.0
     merge_tool_results: bool = True
     summarize_long: bool = True
     summarize_threshold: int = 500

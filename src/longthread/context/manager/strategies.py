@@ -9,14 +9,14 @@ from typing import Any
 
 from longthread.context.budget import Budget
 from longthread.context.digest import DigestStrategy
-from longthread.context.duplicates import near_duplicates
+from longthread.context.duplicates import duplicates
 from longthread.context.engine import Engine, Policy
 from longthread.context.history import History
 from longthread.context.manager.custom import Tokenizer, ask_strategy
 from longthread.context.overflow import Overflow, Pins, newest_that_fit
 from longthread.context.turn import Turn
 from longthread.errors import ConfigError
-from longthread.messages import Json, calls_of, formats
+from longthread.messages import Json, formats
 
 # Of the free room. Going well below the limit keeps compactions, and lost caches, rare.
 _DEPTH = 0.6
@@ -100,18 +100,21 @@ class ImportanceStrategy(_BuiltIn):
 
 @dataclass(frozen=True)
 class DeduplicationStrategy(_BuiltIn):
-    """Drops turns that say what another says: the same words in the same order, and figures."""
+    """Drops turns that another repeats exactly, with any calls and results.
 
-    similarity_threshold: float = 0.85
+    With a threshold below 1, the copy that stays may go on with further sentences, as long as the
+    dropped text is at least that share of it.
+    """
+
+    similarity_threshold: float = 1.0
     keep_latest: bool = True
 
     def narrow(self, turns: list[Turn], room: int, overflow: Overflow) -> list[Turn]:
-        repeats: set[Turn] = set()
-        for role in ("user", "assistant"):
-            rivals = [t for t in turns if t.lead.role == role and not any(m.media for m in t.shown)]
-            rivals = rivals[::-1] if self.keep_latest else rivals
-            found = near_duplicates(list(map(_text, rivals)), self.similarity_threshold)
-            repeats.update(rivals[index] for index, _ in found)
+        def size(turn: Turn) -> int:
+            return turn.tokens(overflow.budget.counter)
+
+        found = duplicates(turns, size, self.similarity_threshold, keep_latest=self.keep_latest)
+        repeats = {turn for turn, _ in found if turn.lead.role != "system"}
         return [turn for turn in turns if turn not in repeats or turn in overflow.required]
 
 
@@ -165,8 +168,3 @@ def _apply(strategy: Any, turns: list[Turn], room: int, overflow: Overflow) -> l
 
 def _newest(turns: list[Turn], room: int, overflow: Overflow) -> list[Turn]:
     return newest_that_fit(turns, overflow.required, lambda turn: overflow.size([turn]), room)
-
-
-def _text(turn: Turn) -> str:
-    calls = (f"{call.name} {call.arguments}" for call in calls_of(turn.lead))
-    return "\n".join([*calls, *(message.content for message in turn.shown)])
