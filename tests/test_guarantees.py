@@ -129,7 +129,8 @@ def test_a_copy_has_the_same_view_whatever_was_done(history, budget, data):
                     thread.branch.fork(at=data.draw(st.integers(0, len(thread) - 1)))
                 case 2:
                     thread.branch.switch_to(data.draw(st.sampled_from(list(thread.branch.nodes))))
-            view = thread.view()
+            read, view = thread.view(), thread.fit()
+            assert read == view
             assert view.tokens <= budget
             assert thread.copy().messages_for_model() == view.messages
 

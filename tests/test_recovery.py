@@ -61,7 +61,7 @@ def test_tokens_that_the_provider_adds_do_not_shrink_the_budget(server, agent):
 def test_a_larger_budget_gives_the_user_s_text_back():
     thread = Thread([HumanMessage("word " * 3_000)], compression_max_tokens=500)
     with pytest.warns(ContextWarning):
-        assert thread.view().tokens <= 500
+        assert thread.fit().tokens <= 500
     thread.compression_max_tokens = 50_000
     assert thread.messages_for_model() == thread.copy().messages_for_model() == thread.messages
 

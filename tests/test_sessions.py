@@ -153,6 +153,23 @@ def test_any_text_and_opaque_fields_come_back_exactly(session):
     assert len(session.thread) == 3
 
 
+def test_metadata_survives_storage_export_and_import(session, tmp_path):
+    messages = [
+        HumanMessage("Hi", metadata={"ip": "192.0.2.1", "tags": ["a", None]}),
+        AIMessage(tool_calls=[ToolCall("f", id="c")], metadata={"rating": 5}),
+        ToolMessage("[1]", "c", structured=True, metadata={"seconds": 0.5}),
+    ]
+    session.thread.extend(messages)
+    session.export(tmp_path / "s.json")
+    imported = ChatSession.import_from(tmp_path / "s.json", name="copy")
+    assert reloaded(session).thread.messages == imported.thread.messages == messages
+
+
+def test_a_commit_is_flushed_through_the_drives_cache():
+    with ChatProject.create("p").database.transaction() as connection:
+        assert connection.exec_driver_sql("PRAGMA fullfsync").scalar()
+
+
 def test_options_are_stored_and_a_function_is_not_dropped_silently(session):
     plain, with_function = (
         ToolResultHideRule("a", keep_latest=2),

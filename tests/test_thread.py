@@ -70,7 +70,7 @@ def test_a_message_that_is_added_twice_gets_two_ids():
 
 def test_a_thread_survives_pickling():
     thread = chat(30, compression_max_tokens=600)
-    view = thread.messages_for_model()
+    view = thread.fit().messages
     restored = pickle.loads(pickle.dumps(thread))
     assert (restored.messages, restored.messages_for_model()) == (thread.messages, view)
 
@@ -101,7 +101,7 @@ def test_mistakes_are_named(action, error, words):
 def test_what_is_popped_leaves_the_digest_too():
     thread = chat(40, compression_max_tokens=1_200)
     thread.extend([HumanMessage("Never say SECRET_1."), *chat(40)[1:]])
-    assert "SECRET_1" in "".join(said(thread.messages_for_model()))
+    assert "SECRET_1" in "".join(said(thread.fit().messages))
 
     assert thread.pop(81).content == "Never say SECRET_1."
 
@@ -187,13 +187,13 @@ class TestBranches:
 
     def test_looking_at_an_older_node_changes_nothing(self):
         thread = chat(30, compression_max_tokens=600)
-        thread.messages_for_model()
+        thread.fit()
         HumanMessage("newest") | thread
         nodes = list(thread.branch.nodes)
 
         thread.branch.switch_to(thread.branch.head)
         assert thread.branch.active_view().token_count() <= 600
-        thread.messages_for_model()
+        thread.fit()
 
         assert list(thread.branch.nodes) == nodes
         thread.branch.switch_to_tail()

@@ -36,7 +36,7 @@ def _thread(batches: Batches, messages: list[Json]) -> None:
     thread = Thread(compression_max_tokens=BUDGET)
     for batch in batches(messages):
         thread.extend(message for _, message in formats.read(batch, start=len(thread)))
-        thread.view()
+        thread.fit()
 
 
 def _manage(factory: Callable[..., Any], batches: Batches, messages: list[Json]) -> None:

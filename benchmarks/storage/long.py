@@ -30,7 +30,7 @@ def grow(session: ChatSession, messages: int) -> None:
     thread = session.thread
     while (n := len(thread)) < messages:
         thread.append(HumanMessage(message(f"q{n}")))
-        thread.view()
+        thread.fit()
         fields = {"id": f"ai{n:06}", "created": time.time(), "finish_reason": "stop"}
         thread.append(replace(_REPLY, content=message(f"a{n}"), **fields))
 

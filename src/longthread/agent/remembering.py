@@ -40,7 +40,9 @@ class LongTermMemory(Protocol):
     def keep_asks(self, thread: Thread, asks: Sequence[Message], /) -> Sequence[int]:
         """Store the user's messages, and return their ids."""
 
-    def keep_reply(self, thread: Thread, text: str, basis: Collection[int], by: Model, /) -> None:
+    def keep_reply(
+        self, thread: Thread, reply: Message, basis: Collection[int], by: Model, /
+    ) -> None:
         """Store a reply, which may repeat the memories in `basis`."""
 
 
@@ -87,7 +89,7 @@ class Remembering:
         entry = history.recalled.get(history.asks[-1].id) if history.asks else None
         basis = [*entry.stored, *(memory.id for memory in entry.memories)] if entry else []
         if not is_blank(reply.content):
-            await _safely(self.memory.keep_reply, self.thread, reply.content, basis, model)
+            await _safely(self.memory.keep_reply, self.thread, reply, basis, model)
 
 
 def _filled(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import getpass
 from collections.abc import Iterable
 from enum import StrEnum
@@ -12,7 +13,7 @@ import typer
 from longthread import config
 from longthread.cli.options import ConfigFile, Folder, User, configure, model_option
 from longthread.cli.output import confirm_erasing, errors_as_one_line, put, say
-from longthread.errors import ConfigError
+from longthread.errors import ConfigError, NotFoundError
 from longthread.text import one_line
 
 if TYPE_CHECKING:
@@ -33,58 +34,76 @@ class Kind(StrEnum):
 
 @app.callback(invoke_without_command=True)
 def memory(
-    context: typer.Context, user: User = None, folder: Folder = None, config_file: ConfigFile = None
+    context: typer.Context,
+    user: User = None,
+    project: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The user's memory in this pipeline.")
+    ] = None,
+    folder: Folder = None,
+    config_file: ConfigFile = None,
 ) -> None:
     """List, search, correct and forget what is remembered of you."""
     context.with_resource(errors_as_one_line())
     configure(config_file, folder, user)
+    context.obj = project
     if context.invoked_subcommand is None:
-        list_()
+        list_(context)
 
 
 @app.command("list")
 def list_(
-    kind: Annotated[Kind | None, typer.Option(help="Only this kind.")] = None, limit: Limit = 50
+    context: typer.Context,
+    kind: Annotated[Kind | None, typer.Option(help="Only this kind.")] = None,
+    limit: Limit = 50,
 ) -> None:
     """List the newest memories."""
     from longthread.memory.records import KINDS
 
     kinds = [name for name in KINDS if kind in (None, name)]
-    if not _list(open_memory().list(kinds=kinds, limit=limit)):
+    memory = open_memory(context.obj)
+    if not _list(memory.list(kinds=kinds, limit=limit)):
         say("Nothing is remembered yet.")
+    _mention_projects(memory)
 
 
 @app.command()
 def search(
-    words: Annotated[list[str], typer.Argument(metavar="WORD...")], limit: Limit = 10
+    context: typer.Context,
+    words: Annotated[list[str], typer.Argument(metavar="WORD...")],
+    limit: Limit = 10,
 ) -> None:
     """Find memories, the best first."""
-    if not _list(open_memory().search(" ".join(words), limit)):
+    if not _list(open_memory(context.obj).search(" ".join(words), limit)):
         say("No memory matches that.")
         raise typer.Exit(1)
 
 
 @app.command()
-def show(id: Id) -> None:
+def show(context: typer.Context, id: Id) -> None:
     """Print a memory in full, and the turns that it came from."""
-    memory = open_memory()
+    memory = open_memory(context.obj)
     record = memory.get(id)
     put(record.text)
     if record.tags:
         put(f"Tags: {', '.join(record.tags)}")
     if record.sources:
         put("From:")
-        _list(map(memory.get, record.sources))
+        for source in record.sources:
+            with contextlib.suppress(NotFoundError):  # it is another project's
+                _list([memory.get(source)])
 
 
 @app.command()
-def correct(id: Id, text: Annotated[str, typer.Argument(metavar="TEXT")]) -> None:
+def correct(
+    context: typer.Context, id: Id, text: Annotated[str, typer.Argument(metavar="TEXT")]
+) -> None:
     """Replace a memory's text."""
-    open_memory().correct(id, text)
+    open_memory(context.obj).correct(id, text)
 
 
 @app.command()
 def forget(
+    context: typer.Context,
     id: Annotated[int | None, typer.Argument(metavar="[ID]")] = None,
     everything: Annotated[bool, typer.Option("--all", help="All of this user's.")] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before --all.")] = False,
@@ -93,27 +112,41 @@ def forget(
 
     if everything == (id is not None):
         raise ConfigError("give either an ID or --all")
-    memory = open_memory()
+    memory = open_memory(context.obj)
     if id is not None:
         memory.forget(id)
         return
     if not yes:
         confirm_erasing(f"all memories of {memory.user!r}")
     memory.forget_all()
+    _mention_projects(memory)
 
 
 @app.command()
 def flush(
+    context: typer.Context,
     model: Annotated[str | None, model_option("By default, as configured.")] = None,
 ) -> None:
     """Have a model write the summaries and facts that are still due."""
-    put(f"Episodes summarised: {open_memory(model).flush()}")
+    put(f"Episodes summarised: {open_memory(context.obj, model).flush()}")
 
 
-def open_memory(model: str | None = None) -> Memory:
+def open_memory(project: str | None = None, model: str | None = None) -> Memory:
     from longthread.memory.memory import Memory
+    from longthread.store import ChatProject
 
-    return Memory(user=config.own("user") or getpass.getuser(), model=model)
+    home = None if project is None else ChatProject.get(name=project)
+    return Memory(user=config.own("user") or getpass.getuser(), project=home, model=model)
+
+
+def _mention_projects(memory: Memory) -> None:
+    """Or the user's own memory could be taken for all that there is."""
+    from longthread.store import ChatProject
+
+    if not memory.project and (ids := memory.records.projects()):
+        known = {project.id: repr(project.name) for project in ChatProject.list_all()}
+        names = sorted({known.get(id, "a project of another database") for id in ids})
+        say(f"{memory.user!r} also has memories in {', '.join(names)}: see --project.")
 
 
 def _list(records: Iterable[Record]) -> bool:

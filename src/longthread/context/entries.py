@@ -8,8 +8,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from longthread.messages import AnyMessage, HumanMessage, Message, SystemMessage, to_json
+from longthread.messages import (
+    AnyMessage,
+    HumanMessage,
+    Message,
+    SystemMessage,
+    ToolMessage,
+    to_json,
+)
 
 
 def left_out(what: str) -> str:
@@ -55,7 +63,8 @@ class Hidden(Decision, frozen=True, tag="hidden"):
 
     def mask(self, result: Message) -> Message:
         placeholder = result.with_text(self.text or left_out(self.id), keep_media=False)
-        placeholder.memo["original"] = result
+        if isinstance(placeholder, ToolMessage):
+            return replace(placeholder, original=result)
         return placeholder
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Literal, get_args
 
 from msgspec.structs import replace
@@ -20,6 +20,7 @@ from longthread.tokens import DEFAULT_ENCODER, EncoderType
 HideMode = Literal["invoke_only", "persist"]
 _Scope = Literal["global", "since_last_human", "since_last_assistant", "same_tool_call_chain"]
 _OnHide = Literal["placeholder", "summarize", "drop"]
+_MOST_WRITTEN = 1_024  # placeholders that a rule keeps; a rule may serve any number of threads
 
 
 @dataclass(frozen=True)
@@ -64,14 +65,30 @@ class ToolResultHideRule:
 
     def placeholder(self, result: ToolMessage) -> str:
         if self.summarize_fn:
-            return self.summarize_fn(result)
-        if callable(self.on_hide_message):
-            return self.on_hide_message(result, self)
-        text = self.on_hide_message
+            return self._once(result, self.summarize_fn)
+        if callable(write := self.on_hide_message):
+            return self._once(result, lambda result: write(result, self))
+        text = write
         fields = {"id": result.id, "tool_name": result.name, "tool_call_id": result.tool_call_id}
         for name, value in {**fields, "server": self.server}.items():
             text = text.replace(f"{{{name}}}", value or "")
         return text
+
+    def _once(self, result: ToolMessage, write: Callable[[ToolMessage], str]) -> str:
+        """A function may be costly or vary, and a run must get the text that a read has shown."""
+        key = result.id, result.tool_call_id, hash(result)
+        if (text := self._written.get(key)) is None:
+            if len(self._written) >= _MOST_WRITTEN:
+                self._written.clear()
+            text = self._written[key] = write(result)
+        return text
+
+    @cached_property
+    def _written(self) -> dict[tuple[str, str, int], str]:
+        return {}
+
+    def persists(self, by_default: bool) -> bool:
+        return self.hide_mode == "persist" if self.hide_mode else by_default
 
 
 def resolve_full_tool_name(server: str | None, tool_name: str) -> str:
@@ -95,7 +112,7 @@ def hidings(
     """The decisions that bring the view in line with the rules. The first rule to hide wins."""
     wanted: set[str] = set()
     for rule in rules:
-        keep = rule.hide_mode == "persist" if rule.hide_mode else persist
+        keep = rule.persists(persist)
         limit = 0 if rule.on_hide_strategy == "drop" else rule.max_hidden_results
         for age, (name, result) in enumerate(_outdated(history, rule)):
             if result.id in wanted:

@@ -14,6 +14,7 @@ from itertools import accumulate
 
 from sqlalchemy import func, select
 
+from longthread import forks
 from longthread.memory.distil import LONGEST_TURN, Distiller
 from longthread.memory.prompts import Prompts
 from longthread.memory.records import Record, Records
@@ -49,7 +50,7 @@ class Episodes:
         self._records, self._searcher, self._splitter = records, searcher, splitter
         self._prompts, self._model = prompts, model
         self.replying: ModelSource | None = None
-        self._working = threading.Lock()
+        self._working = forks.Lock()
         self._rests_until = 0.0
 
     def flush(self) -> int:
@@ -85,7 +86,8 @@ class Episodes:
     def _next(self, now: float | None) -> Sequence[Record]:
         """The oldest episode that has ended by `now`; with None, whether or not it has."""
         c, database = memories.c, self._records.database
-        waiting = c.user == self._records.user, c.kind == "turn", c.episode.is_(None)
+        due = c.user == self._records.owner, c.kind == "turn", c.episode.is_(None)
+        waiting = *due, c.superseded_by.is_distinct_from(c.id)  # unless it was set aside
         groups = select(c.conversation, c.session).where(*waiting)
         with database.transaction() as connection:
             oldest_first = groups.group_by(c.conversation, c.session).order_by(func.min(c.at))

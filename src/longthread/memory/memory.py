@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import builtins
+import copy
 from collections.abc import Collection, Iterable, Sequence, Set
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Self
 
 from longthread import config, runtime
 from longthread.context.entries import Recollection
+from longthread.errors import ConfigError, NotFoundError
+from longthread.memory.adoption import adopt
 from longthread.memory.distil import label
 from longthread.memory.episodes import ASSISTANT, Episodes
 from longthread.memory.prompts import Prompts
@@ -17,13 +21,14 @@ from longthread.memory.search import Embeddings, Hit, Searcher
 from longthread.memory.splitter import TimeSplitter
 from longthread.messages import Message
 from longthread.models import Model, ModelSource, open_model
-from longthread.store.database import Location, open_database
+from longthread.store import ChatProject, erasure, links
+from longthread.store.database import Database, Location, open_database
 from longthread.store.rows import SessionRows
 from longthread.store.schema import memories
 from longthread.thread import Thread
 
 _CANDIDATES = 30  # of which the view may already show many
-_QUOTED, _KEPT = 600, 100_000  # characters, of a recalled memory and of a message
+_QUOTED = 600  # characters of a recalled memory
 
 
 class Memory:
@@ -31,6 +36,8 @@ class Memory:
 
     Args:
         url: A path or database URL; by default, where the conversations are stored.
+        project: Keeps to what the user has said in this project, as a pipeline does. A name is
+            that of a project in the same database. With none, it is the user's own memory.
         embeddings: A `Vector` or its model string. `True` is the configured model, by default a
             local one, and `False` searches by words only.
         model: Writes summaries and facts; by default the configured models, else the agent's.
@@ -43,6 +50,7 @@ class Memory:
         url: Location = None,
         *,
         user: str,
+        project: ChatProject | str | None = None,
         embeddings: Embeddings = True,
         model: ModelSource | None = None,
         time_splitter: TimeSplitter | None = None,
@@ -51,15 +59,29 @@ class Memory:
         if embeddings is True and (configured := config.own("embeddings_model")):
             embeddings = False if configured.lower() == "none" else configured
         self._prompts = Prompts(lang)
-        self.records = Records(open_database(url), user)
-        self.searcher = Searcher(self.records, embeddings)
+        self._embeddings, self._splitter = embeddings, time_splitter or TimeSplitter()
+        self._model = None if model is None else open_model(model, {})
+        if isinstance(project, str):
+            project = ChatProject.open(project, db=url)
+        elif not isinstance(project, ChatProject | None):
+            raise ConfigError(f"project must be a ChatProject or its name, not {project!r}")
+        self._open(open_database(url), user, project)
+
+    def _open(self, database: Database, user: str, project: ChatProject | None) -> None:
+        self.project = project
+        self.records = Records(database, user, project.id if project else None)
+        if project:
+            adopt(project, database, user)
+        self.searcher = Searcher(self.records, self._embeddings)
         self._episodes = Episodes(
-            self.records,
-            self.searcher,
-            time_splitter or TimeSplitter(),
-            self._prompts,
-            None if model is None else open_model(model, {}),
+            self.records, self.searcher, self._splitter, self._prompts, self._model
         )
+
+    def within(self, project: ChatProject) -> Self:
+        """The same user's memory in a project, with the same database and settings."""
+        other = copy.copy(self)
+        other._open(self.records.database, self.user, project)
+        return other
 
     @property
     def user(self) -> str:
@@ -80,7 +102,7 @@ class Memory:
     ) -> int:
         """Store a text exactly, and return its id. `Draft` describes the arguments."""
         draft = Draft(text, kind, speaker, at, conversation, session, tags, sources, supersedes)
-        ids = self.records.add([draft])
+        ids = self._add([draft])
         self.searcher.index(ids)
         return ids[0]
 
@@ -156,9 +178,11 @@ class Memory:
         return {r for r in recollections if not r.is_in(texts)}
 
     def keep_asks(self, thread: Thread, asks: Sequence[Message], /) -> Sequence[int]:
-        return self.records.add([self._turn(thread, ask.content, "user") for ask in asks])
+        return self._keep(thread, [_turn(ask, "user") for ask in asks])
 
-    def keep_reply(self, thread: Thread, text: str, basis: Collection[int], by: Model, /) -> None:
+    def keep_reply(
+        self, thread: Thread, reply: Message, basis: Collection[int], by: Model, /
+    ) -> None:
         # Forgetting what the user said must also forget the replies that may echo it.
         sources = {
             id
@@ -166,7 +190,7 @@ class Memory:
             if record.kind != "episode" and record.speaker != ASSISTANT
             for id in (record.sources if record.kind == "fact" else [record.id])
         }
-        self.records.add([replace(self._turn(thread, text, ASSISTANT), sources=sources)])
+        self._keep(thread, [replace(_turn(reply, ASSISTANT), sources=sources)])
         self._episodes.replying = by
         self._episodes.start()
 
@@ -179,9 +203,43 @@ class Memory:
     def _read(self, ids: Iterable[int]) -> Sequence[Record]:
         return self.records.read(memories.c.id.in_(set(ids)))
 
-    def _turn(self, thread: Thread, text: str, speaker: str) -> Draft:
-        rows, first = thread.log.journal, next(iter(thread.log.history.messages), None)
+    def _add(self, drafts: Sequence[Draft]) -> builtins.list[int]:
+        if self.project:
+            links.link(self.project.id, self.project.database, self.records.database)
+        return self.records.add(drafts)
+
+    def _keep(self, thread: Thread, turns: Sequence[Draft]) -> Sequence[int]:
+        """Store turns so that taking their messages out, or deleting their session, finds them."""
+        rows, database = thread.log.journal, self.records.database
         if not isinstance(rows, SessionRows):
-            return Draft(text[:_KEPT], speaker=speaker, conversation=first)
-        session = rows.id if rows.database is self.records.database else None
-        return Draft(text[:_KEPT], speaker=speaker, conversation=rows.id, session=session)
+            first = next(iter(thread.log.history.messages), None)
+            thread.log.rememberers.add(_Conversation(self.records, first))
+            return self._add([replace(turn, conversation=first) for turn in turns])
+        turns = [replace(turn, conversation=rows.id) for turn in turns]
+        if rows.database.location == database.location:
+            return self._add([replace(turn, session=rows.id) for turn in turns])
+        if project_id := erasure.project_of(rows.database, rows.id):
+            links.link(project_id, rows.database, database)
+            ids = self._add(turns)
+            # No foreign key reaches across databases to refuse them if it has just been deleted.
+            if erasure.project_of(rows.database, rows.id):
+                return ids
+            self.records.erase(memories.c.id.in_(ids))
+        raise NotFoundError(f"there is no stored session {rows.id!r}")
+
+
+@dataclass(frozen=True)
+class _Conversation:
+    """What a memory holds of a thread that is not stored."""
+
+    records: Records
+    id: str | None
+
+    def forget(self, messages: Sequence[Message], /) -> None:
+        scope = (memories.c.user == self.records.owner) & (memories.c.conversation == self.id)
+        erasure.forget_messages(self.records.database, scope, messages)
+
+
+def _turn(message: Message, speaker: str) -> Draft:
+    text = message.content[: erasure.LONGEST_MEMORY]
+    return Draft(text, speaker=speaker, origin=erasure.origin_of(message))

@@ -1,4 +1,4 @@
-"""One user's memories as rows. Every statement here is bound to that user."""
+"""One owner's memories as rows. Every statement here is bound to that owner."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import json
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Literal, get_args
 
@@ -27,9 +27,9 @@ from sqlalchemy import (
 from longthread.errors import ConfigError, MessageError, NotFoundError
 from longthread.store import codec
 from longthread.store.database import Database
-from longthread.store.quotes import unquoting
+from longthread.store.quotes import erasing
 from longthread.store.rows import checked_name
-from longthread.store.schema import memories, passages, sources
+from longthread.store.schema import memories, passages, sources, users
 
 Kind = Literal["turn", "episode", "fact"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -38,7 +38,8 @@ _LONGEST_TEXT = 1_000_000
 _LARGEST_ID = 2**31 - 1
 _INSERT = insert(memories).returning(memories.c.id)
 _TAKE_TURN = text(
-    "INSERT INTO longthread_users VALUES (:user, 1, 0) "
+    "INSERT INTO longthread_users (name, project_id, writes, erased) "
+    "VALUES (:owner, :project_id, 1, 0) "
     "ON CONFLICT (name) DO UPDATE SET writes = longthread_users.writes + 1"
 )
 
@@ -52,6 +53,7 @@ class Draft:
         session: The id of a stored session, whose deletion erases this.
         sources: The ids of the turns that this was derived from. Erasing one erases this.
         supersedes: The ids of the memories that this replaces. Search no longer finds those.
+        origin: For a turn, the `origin_of` its message. Taking that out of its thread erases this.
     """
 
     text: str
@@ -63,6 +65,7 @@ class Draft:
     tags: Sequence[str] = ()
     sources: Collection[int] = ()
     supersedes: Collection[int] = ()
+    origin: str | None = None
 
 
 @dataclass(frozen=True)
@@ -89,18 +92,38 @@ class Record:
 
 @dataclass(frozen=True)
 class Records:
+    """The owner is a user within a project or, without one, the user alone."""
+
     database: Database
     user: str
+    project_id: str | None = None
 
     def __post_init__(self) -> None:
         if not checked_name(self.user).strip():
             raise ConfigError("a memory needs the name of its user")
 
+    @property
+    def owner(self) -> str:
+        """The key of its rows. No name has a tab, so no two owners have the same."""
+        return f"{self.project_id}\t{self.user}" if self.project_id else self.user
+
+    def projects(self) -> list[str]:
+        """The ids of the projects in which a user of this name has memories."""
+        with self.database.transaction() as connection:
+            ids = connection.scalars(select(users.c.project_id).distinct()).all()
+            owners = {replace(self, project_id=id).owner: id for id in ids if id}
+            held = select(memories.c.user).where(memories.c.user.in_(owners)).distinct()
+            return [owners[owner] for owner in connection.scalars(held)]
+
+    def take_turn(self, connection: Connection) -> None:
+        """Keep this owner's other writers waiting until the transaction ends."""
+        connection.execute(_TAKE_TURN, {"owner": self.owner, "project_id": self.project_id})
+
     @contextlib.contextmanager
     def writing(self) -> Iterator[Connection]:
-        """A transaction during which nobody else writes this user's memories."""
+        """A transaction during which nobody else writes this owner's memories."""
         with self.database.transaction() as connection:
-            connection.execute(_TAKE_TURN, {"user": self.user})
+            self.take_turn(connection)
             yield connection
 
     def add(self, drafts: Sequence[Draft]) -> list[int]:
@@ -172,29 +195,26 @@ class Records:
     def correct(self, id: int, text: str) -> None:
         """Replace the text. What was derived from the old text is erased with it."""
         change = update(memories).where(self._one(id)).values(text=_encoded(text), episode=None)
-        with self.writing() as connection, unquoting(connection, self._one(id)):
+        with erasing(self.database, self._one(id)) as connection:
             if not connection.execute(change).rowcount:
                 raise _missing(id)
             connection.execute(delete(sources).filter_by(turn=id))
             connection.execute(delete(passages).filter_by(memory=id))
-        self.database.scrub()
 
     def erase(self, *conditions: ColumnElement[bool], sparing: Sequence[Record] = ()) -> list[int]:
-        """With no condition, all of this user's memories.
+        """With no condition, all of this owner's memories.
 
         A spared record goes with its source like any other, so it is stored again in the same
         transaction, with the sources that are left. Returns the new ids of those.
         """
-        with self.writing() as connection, unquoting(connection, self._mine(*conditions)):
+        with erasing(self.database, self._mine(*conditions)) as connection:
             connection.execute(delete(memories).where(self._mine(*conditions)))
             cited = {turn for record in sparing for turn in record.sources}
             left = set(connection.scalars(select(memories.c.id).where(memories.c.id.in_(cited))))
-            ids = [self._insert(connection, record.as_draft(left)) for record in sparing]
-        self.database.scrub()
-        return ids
+            return [self._insert(connection, record.as_draft(left)) for record in sparing]
 
     def _mine(self, *conditions: ColumnElement[bool]) -> ColumnElement[bool]:
-        return and_(memories.c.user == self.user, *conditions)
+        return and_(memories.c.user == self.owner, *conditions)
 
     def _one(self, id: int) -> ColumnElement[bool]:
         if type(id) is not int or not 0 < id <= _LARGEST_ID:
@@ -203,7 +223,7 @@ class Records:
 
     def _insert(self, connection: Connection, draft: Draft) -> int:
         try:
-            id: int = connection.execute(_INSERT, {"user": self.user, **_row(draft)}).scalar_one()
+            id: int = connection.execute(_INSERT, {"user": self.owner, **_row(draft)}).scalar_one()
         except exc.IntegrityError:
             raise NotFoundError(f"there is no stored session {draft.session!r}") from None
         if draft.sources:
@@ -246,6 +266,7 @@ def _row(draft: Draft) -> dict[str, object]:
         "conversation": None if draft.conversation is None else checked_name(draft.conversation),
         "session": None if draft.session is None else checked_name(draft.session),
         "tags": codec.encode(list(draft.tags)),
+        "origin": draft.origin,
     }
 
 

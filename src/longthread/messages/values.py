@@ -275,6 +275,7 @@ class ToolMessage(Message, frozen=True, tag="tool"):
     Attributes:
         structured: The last line of `content` is a value that Longthread itself wrote as JSON, so
             a view may lay it out more compactly.
+        original: The result that this placeholder hides. It is not sent, and equality ignores it.
     """
 
     role = "tool"
@@ -282,6 +283,13 @@ class ToolMessage(Message, frozen=True, tag="tool"):
     tool_call_id: str = ""
     is_error: bool = False
     structured: bool = False
+    original: ToolMessage | None = None
+
+    def _value(self) -> Json:
+        return {**super()._value(), "original": None}
+
+    def with_text(self, text: str, *, keep_media: bool = True) -> Self:
+        return replace(super().with_text(text, keep_media=keep_media), original=None)
 
 
 ToolResult = ToolMessage

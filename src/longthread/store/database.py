@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import functools
 import os
+import re
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 from sqlalchemy import (
     URL,
     ColumnElement,
     Connection,
-    Delete,
     Engine,
     Insert,
+    bindparam,
     create_engine,
     event,
     exc,
@@ -29,9 +30,9 @@ from sqlalchemy import (
 
 from longthread import config
 from longthread.errors import ConfigError, StorageError, needs_extra
-from longthread.store import migrations
-from longthread.store.quotes import unquoting
-from longthread.store.schema import memories, sessions
+from longthread.store import migrations, pools
+from longthread.store.schema import users
+from longthread.store.scrubber import Scrubber
 from longthread.text import one_line
 
 Location = str | os.PathLike[str] | None
@@ -40,11 +41,13 @@ FILE_NAME = "longthread.db"
 
 _WAIT_SECONDS = 30  # for a lock, or for a connection from the pool
 _CONNECT_SECONDS = 10
-# FULL: a commit survives a power cut. secure_delete: deleted text is overwritten.
+# FULL: a commit survives a power cut, for which macOS needs fullfsync too, as its plain fsync
+# leaves the data in the drive's cache. secure_delete: deleted text is overwritten.
 _PRAGMAS = (
     "PRAGMA foreign_keys=ON; PRAGMA recursive_triggers=ON; "
-    "PRAGMA synchronous=FULL; PRAGMA secure_delete=ON"
+    "PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA secure_delete=ON"
 )
+_SECRET = re.compile("password|secret|scram_.*_key")  # among libpq's parameters
 _ADVICE = {
     "SQLITE_BUSY": "another program is holding it locked",
     "SQLITE_FULL": "free some disk space",
@@ -55,12 +58,20 @@ _ADVICE = {
 
 
 class Database:
-    """One engine for each place, shared by all that is stored there."""
+    """One engine for each place, shared by all that is stored there.
+
+    Attributes:
+        location: A path or URL that opens it again, but for any password.
+        has_legacy: Whether it had memories of format 0002 when it was opened.
+    """
 
     def __init__(self, url: URL) -> None:
         self.url = url
         self.path = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
         self.name = str(self.path or url.set(query={}))  # without any password
+        self.location = str(self.path or _without_secrets(url))
+        self.has_legacy = False
+        self._scrubber = Scrubber(self.path, self._truncate_log) if self.path else None
         if self.path:
             timeout = float(str(url.query.get("timeout", _WAIT_SECONDS)))
             self.engine = create_engine(
@@ -75,12 +86,18 @@ class Database:
                     pool_pre_ping=True,
                     pool_timeout=_WAIT_SECONDS,
                 )
+        pools.register(self.engine)
+
+    def transaction(self) -> contextlib.AbstractContextManager[Connection]:
+        """An IntegrityError is left for the caller, who knows what it means."""
+        if self._scrubber:
+            self._scrubber.resume()
+        return self._transaction()
 
     @contextlib.contextmanager
-    def transaction(self) -> Iterator[Connection]:
-        """An IntegrityError is left for the caller, who knows what it means."""
+    def _transaction(self) -> Iterator[Connection]:
         try:
-            with self.engine.begin() as connection:
+            with pools.in_use(), self.engine.begin() as connection:
                 yield connection
         except exc.IntegrityError:
             raise
@@ -94,8 +111,10 @@ class Database:
         """
         sql, constants = _compiled(statement, self.engine)
         driver = self.engine.dialect.loaded_dbapi
-        try:
-            with contextlib.closing(self.engine.raw_connection()) as connection:  # which rolls back
+        if self._scrubber:
+            self._scrubber.resume()
+        try:  # closing the connection rolls back
+            with pools.in_use(), contextlib.closing(self.engine.raw_connection()) as connection:
                 connection.cursor().executemany(sql, [{**constants, **row} for row in rows])
                 connection.commit()
         except driver.IntegrityError:
@@ -104,24 +123,23 @@ class Database:
             raise self._explained(error) from None
         return True
 
-    def erase(self, statement: Delete, sessions_gone: ColumnElement[bool]) -> int:
-        """Delete rows, and what depends on them, leaving no copy in SQLite's files."""
-        derived = memories.c.session.in_(select(sessions.c.id).where(sessions_gone))
-        with self.transaction() as connection, unquoting(connection, derived):
-            deleted = connection.execute(statement).rowcount
-        if deleted:
-            self.scrub()
-        return deleted
-
     def scrub(self) -> None:
-        """Empty SQLite's write-ahead log, which holds text that was deleted or overwritten."""
-        if self.path:
-            with self.transaction() as connection:
-                if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
-                    raise StorageError(
-                        f"deleted, but the text stays in {self.path}-wal until the other program "
-                        "that is reading the database has finished"
-                    )
+        """Leave no copy of deleted text in SQLite's files, as soon as no reader needs it."""
+        try:
+            if self._scrubber:
+                self._scrubber.scrub()
+        except OSError as error:
+            raise self._explained(error) from None
+
+    def _truncate_log(self) -> bool:
+        with self._transaction() as connection:
+            run = connection.exec_driver_sql
+            patience = run("PRAGMA busy_timeout").scalar()
+            try:
+                run("PRAGMA busy_timeout=0").close()
+                return not run("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+            finally:
+                run(f"PRAGMA busy_timeout={patience}").close()
 
     def _prepare(self) -> None:
         try:
@@ -131,16 +149,23 @@ class Database:
         except OSError as error:
             raise self._explained(error) from None
         with self.transaction() as connection:
-            if migrations.is_current(connection):
-                return
-            if self.path:
+            is_current = migrations.is_current(connection)
+            if self.path and os.access(self.path, os.W_OK):  # a restored dump is not in WAL mode
                 _switch_to_wal(connection)
-            migrations.upgrade(connection)
+            if not is_current:
+                migrations.upgrade(connection)
+            legacy = select(users.c.name).where(users.c.last_legacy.is_not(None)).limit(1)
+            self.has_legacy = connection.scalar(legacy) is not None
 
     def _explained(self, error: BaseException) -> StorageError:
         code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
         advice = f" ({_ADVICE[code]})" if code in _ADVICE else ""
         return StorageError(f"{self.name}: {one_line(str(error), 300)}{advice}")
+
+
+def among(column: ColumnElement[Any], values: Collection[object]) -> ColumnElement[bool]:
+    """`IN`, with the values written out, as there may be more than a database takes apart."""
+    return column.in_(bindparam(None, list(values), expanding=True, literal_execute=True))
 
 
 @functools.lru_cache
@@ -156,7 +181,7 @@ _opening = threading.Lock()
 def open_database(location: Location = None) -> Database:
     """A path or URL; by default `LONGTHREAD_DB`, or a file in the user's data folder."""
     url = _url_of(location)
-    with _opening:
+    with pools.in_use(), _opening:  # so that no fork finds the lock held
         database = _opened.get(url)
         if database is None or (database.path and not database.path.exists()):
             if database:
@@ -169,6 +194,17 @@ def open_database(location: Location = None) -> Database:
                 raise
             _opened[url] = database
         return database
+
+
+def opened() -> list[Database]:
+    """Those that this process has opened, and that are still there."""
+    return [each for each in list(_opened.values()) if not each.path or each.path.exists()]
+
+
+def _without_secrets(url: URL) -> str:
+    query = {key: value for key, value in url.query.items() if not _SECRET.search(key)}
+    bare = URL.create(url.drivername, url.username, None, url.host, url.port, url.database, query)
+    return bare.render_as_string()
 
 
 def _url_of(location: Location) -> URL:
@@ -203,13 +239,3 @@ def _switch_to_wal(connection: Connection) -> None:
             if code != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise
             time.sleep(0.01)
-
-
-def _release(*, close: bool) -> None:
-    for database in _opened.values():
-        database.engine.dispose(close=close)
-
-
-atexit.register(_release, close=True)
-if hasattr(os, "register_at_fork"):  # a child must not speak on its parent's connections
-    os.register_at_fork(after_in_child=lambda: _release(close=False))

@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Self, TypedDict, Unpack
 
-from sqlalchemy import delete, exc, insert, select
+from sqlalchemy import exc, insert, select
 
 from longthread import runtime
 from longthread.errors import ConfigError, NameTakenError, NotFoundError
 from longthread.messages import HumanMessage
-from longthread.store import codec
+from longthread.store import codec, erasure
 from longthread.store.database import Database, Location, open_database
 from longthread.store.rows import UPDATED_AT, checked_name
 from longthread.store.schema import entries, projects, sessions
@@ -101,10 +101,8 @@ class ChatProject:
         return max([self.created_at, *(info["updated_at"] for info in self.list_sessions())])
 
     def delete(self) -> None:
-        """Erase the project with all its sessions."""
-        self.database.erase(
-            delete(projects).filter_by(id=self.id), sessions.c.project_id == self.id
-        )
+        """Erase the project with all its sessions and memories."""
+        erasure.delete_project(self.database, self.id)
 
     def new_session(
         self, name: str = "", *, incognito: bool = False, **options: Unpack[ThreadSettings]

@@ -29,7 +29,8 @@ from longthread.errors import (
     StorageError,
     ThreadConflictError,
 )
-from longthread.store import codec
+from longthread.messages import Message
+from longthread.store import codec, erasure
 from longthread.store.archive import Archive
 from longthread.store.database import Database
 from longthread.store.schema import entries, projects, sessions
@@ -114,6 +115,9 @@ class SessionRows:
             if (stored := connection.scalar(locking_read)) is None:
                 raise self._deleted()
             connection.execute(change.values(options=codec.with_option(stored, options, name)))
+
+    def forget(self, messages: Sequence[Message], /) -> None:
+        erasure.forget_in_session(self.database, self.id, messages)
 
     def read(self, start: int = 0) -> list[LogEntry]:
         try:

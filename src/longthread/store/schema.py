@@ -12,6 +12,7 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    exists,
 )
 
 VERSION_TABLE = "longthread_version"
@@ -50,14 +51,18 @@ entries = Table(
     Column("data", LargeBinary, nullable=False),  # JSON, as bytes: text columns refuse NUL
 )
 
-# Writers of a user's memories take turns on this row, so their ids commit in order. The numbers
-# tell a process that its copy of the index is behind: a trigger changes `erased` as passages go.
+# One row for each owner of memories: a user, or a user within a project. Other tables call it
+# `user`. Writers of an owner's memories take turns on this row, so their ids commit in order. The
+# numbers tell a process that its copy of the index is behind: a trigger changes `erased` as
+# passages go.
 users = Table(
     "longthread_users",
     metadata,
     Column("name", Text, primary_key=True),
     Column("writes", BigInteger, nullable=False),
     Column("erased", BigInteger, nullable=False),
+    Column("project_id", Text),  # no foreign key, as the project may be in another database
+    Column("last_legacy", Integer),  # the newest memory that was stored in format 0002
 )
 
 memories = Table(
@@ -69,15 +74,30 @@ memories = Table(
     Column("text", LargeBinary, nullable=False),
     Column("speaker", Text, nullable=False),
     Column("at", Double, nullable=False),
-    Column("conversation", Text),
+    Column("conversation", Text, index=True),
     Column("session", ForeignKey(sessions.c.id, ondelete="CASCADE"), index=True),
     Column("tags", LargeBinary, nullable=False),
     # No foreign keys: forgetting a memory must not revive what it replaced, or have it rewritten.
     Column("superseded_by", Integer),
     Column("episode", Integer),
+    Column("origin", Text),  # a hash of the message that a turn was stored from
     Index("ix_longthread_memories_user", "user", "id"),
     Index("ix_longthread_memories_kind", "user", "kind", "episode"),
     sqlite_autoincrement=True,
+)
+
+IS_LEGACY = (
+    exists()
+    .where(users.c.name == memories.c.user, memories.c.id <= users.c.last_legacy)
+    .correlate(memories)
+)
+
+# The other databases that hold a project's sessions or memories.
+links = Table(
+    "longthread_links",
+    metadata,
+    Column("project_id", Text, primary_key=True),
+    Column("location", Text, primary_key=True),
 )
 
 # A trigger deletes the memory when one of its rows here goes.

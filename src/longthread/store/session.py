@@ -10,12 +10,12 @@ from collections.abc import AsyncGenerator, Generator
 from typing import TYPE_CHECKING, Any, Self, Unpack
 from uuid import UUID, uuid4
 
-from sqlalchemy import delete, select
+from sqlalchemy import select
 
 from longthread import runtime
 from longthread.errors import ConfigError, ContextWarning, NotFoundError
 from longthread.messages import AIMessage, AIMessageChunk, Json, Message, StreamEvent, ToolMessage
-from longthread.store import archive, codec
+from longthread.store import archive, codec, erasure
 from longthread.store.database import Database, Location, open_database
 from longthread.store.rows import SessionRows, checked_name
 from longthread.store.schema import sessions
@@ -244,6 +244,5 @@ def _archive(thread: Thread, project: str, name: str) -> archive.Archive:
 
 
 def _erase(database: Database, id: str) -> None:
-    this = sessions.c.id == checked_name(id)
-    if not database.erase(delete(sessions).where(this), this):
+    if not erasure.delete_session(database, checked_name(id)):
         raise NotFoundError(f"there is no session {id!r}")

@@ -11,7 +11,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from longthread import runtime
+from longthread import forks, runtime
 from longthread.context.entries import Compacted, Entry, Instructed, Removed
 from longthread.context.history import History
 from longthread.errors import StorageError
@@ -80,7 +80,14 @@ class BranchNode:
         return next((item for item in view if isinstance(item, CompressedMessage)), None)
 
 
-class Journal(Protocol):
+class Rememberer(Protocol):
+    """Something through which long-term memory may hold a log's messages."""
+
+    def forget(self, messages: Sequence[Message], /) -> None:
+        """Erase what was remembered from them."""
+
+
+class Journal(Rememberer, Protocol):
     """Where a log is stored."""
 
     def write(self, position: int, entries: Sequence[LogEntry], /) -> None:
@@ -101,20 +108,23 @@ class Log:
         version: Changes whenever the conversation does, but not with decisions about its view.
         asker: The run that asked a model last.
         calibrations: The newest for each model.
+        rememberers: The memories that hold messages of a log that has no journal.
     """
 
     def __init__(self) -> None:
         self.version = 0
         self.asker: object = None
         self.journal: Journal | None = None
+        self.rememberers: set[Rememberer] = set()
         self._lock, self._storing = threading.RLock(), threading.Lock()
         self._opened_at = self._stored = 0
         self._releases: list[Callable[[], None] | None] = []  # of Ctrl-C, by open transaction
         self._history: History | None = None
+        self.entries: list[LogEntry] = []
         self._reset()
+        forks.register(self)
 
     def _reset(self) -> None:
-        self.entries: list[LogEntry] = []
         self.active = BranchNode(ROOT)
         self.nodes = {ROOT: self.active}
         self.calibrations: dict[str, Calibrated] = {}
@@ -140,6 +150,11 @@ class Log:
                 self._cut(self._opened_at)
                 raise
 
+    def forget(self, messages: Sequence[Message]) -> None:
+        """Erase what long-term memory holds of these messages."""
+        for rememberer in filter(None, [self.journal, *self.rememberers]):
+            rememberer.forget(messages)
+
     def load(self, entries: Sequence[LogEntry]) -> None:
         """Add entries exactly as another log has them, and without storing them."""
         with self._lock:
@@ -157,6 +172,9 @@ class Log:
 
     def _add(self, entries: Sequence[LogEntry]) -> None:
         self.entries += entries
+        self._fold(entries)
+
+    def _fold(self, entries: Sequence[LogEntry]) -> None:
         for entry in entries:
             if isinstance(entry, _CHANGES):
                 self.version += 1
@@ -245,9 +263,24 @@ class Log:
         """Take back the later entries, which were never stored."""
         with self._lock:
             if len(self.entries) > length:
-                kept = self.entries[:length]
-                self._reset()
-                self._add(kept)
+                self._rebuild(length)
+
+    def _rebuild(self, length: int) -> None:
+        self.entries = self.entries[:length]
+        self._reset()
+        self._fold(self.entries)
+
+    def after_fork(self) -> None:
+        """Take back what the parent's other threads had begun. It is the parent's to store."""
+        self._storing = threading.Lock()
+        if self._lock.acquire(blocking=False):
+            if self.journal and not self._releases:
+                self._cut(self._stored)
+            self._lock.release()
+            return
+        whole = self._opened_at if self._releases else len(self.entries)
+        self._lock, self._releases = threading.RLock(), []
+        self._rebuild(self._stored if self.journal else whole)
 
     # The tree
 

@@ -2,24 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import MutableSequence
+from collections.abc import Mapping, MutableSequence
 from typing import TYPE_CHECKING
 
+from longthread.context.entries import Hidden
+from longthread.context.hide_rules import hidings
 from longthread.context.history import History
-from longthread.messages import Message
+from longthread.messages import Message, ToolMessage
+from longthread.thread.options import ThreadOptions
 
 if TYPE_CHECKING:
     from longthread.thread.thread import Thread
 
 
-def masked(message: Message, history: History) -> Message:
-    hiding = history.hidden.get(message.id)
+def due_to_persist(history: History, options: ThreadOptions) -> list[Hidden]:
+    """The lasting hidings that the rules call for, and that no run has logged yet."""
+    rules, by_default = options.tool_hide_rules, options.persist_tool_hides
+    if not any(rule.persists(by_default) for rule in rules):
+        return []
+    return [d for d in hidings(history, rules, by_default) if isinstance(d, Hidden) and d.persist]
+
+
+def all_hidings(history: History, options: ThreadOptions) -> Mapping[str, Hidden]:
+    due = due_to_persist(history, options)
+    return history.hidden | {hiding.id: hiding for hiding in due} if due else history.hidden
+
+
+def masked(message: Message, hidden: Mapping[str, Hidden]) -> Message:
+    hiding = hidden.get(message.id)
     return hiding.mask(message) if hiding and hiding.persist else message
 
 
 def original_of(message: Message) -> Message:
-    original: Message = message.memo.get("original", message)
-    return original
+    return (message.original or message) if isinstance(message, ToolMessage) else message
 
 
 def is_hidden_for_model(message: Message) -> bool:

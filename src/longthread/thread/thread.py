@@ -16,7 +16,6 @@ from longthread.context.budget import DEFAULT_BUDGET, Budget
 from longthread.context.engine import Engine
 from longthread.context.entries import Instructed, Removed, Restored
 from longthread.context.hide_rules import ToolResultHideRule
-from longthread.context.history import History
 from longthread.context.recall import recall
 from longthread.context.view import View
 from longthread.errors import ConfigError, MessageError
@@ -36,14 +35,15 @@ from longthread.thread.branch import Branches
 from longthread.thread.invocation import AgentInvoke, Runner
 from longthread.thread.log import Log, LogEntry, Spent
 from longthread.thread.options import ThreadOptions, ThreadSettings
-from longthread.thread.placeholders import masked, original_of
+from longthread.thread.placeholders import all_hidings, due_to_persist, masked, original_of
+from longthread.thread.preview import Previewer
 from longthread.tokens import DEFAULT_ENCODER
 
 if TYPE_CHECKING:
     from longthread.thread.invocation import Reply
 
 AGENT_PROMPT_ID = "prompt"
-_ATTRIBUTES = ("options", "log", "incognito", "_last_budget")
+_ATTRIBUTES = ("options", "log", "incognito", "_last_budget", "_previewer")
 _OPTIONS = frozenset(field.name for field in dataclasses.fields(ThreadOptions))
 
 
@@ -67,6 +67,7 @@ class Thread(Sequence[Message]):
             raise ConfigError(f"Thread has no option {min(unknown)!r}")
         self.options = ThreadOptions(**options)
         self.log = Log()
+        self._previewer = Previewer(self.log)
         self._last_budget: Budget | None = None
         self.extend(thread or ())
 
@@ -79,6 +80,8 @@ class Thread(Sequence[Message]):
         if name in _OPTIONS:
             self._last_budget = None
             options = dataclasses.replace(self.options, **{name: value})
+            if name in ("tool_hide_rules", "persist_tool_hides") and not self.log.active.children:
+                self._log_due_hidings()  # they are to outlive their rules
             if self.log.journal:
                 self.log.journal.configure(options, name)
             name, value = "options", options
@@ -92,9 +95,10 @@ class Thread(Sequence[Message]):
     def messages(self) -> list[Message]:
         """All messages of the active branch, the system message first."""
         with self.log:
-            history = self._settled_history()
+            history = self.log.history
+            hidden = all_hidings(history, self.options)
             messages = [*filter(None, [history.system]), *history.messages.values()]
-            return [masked(m, history) for m in messages] if history.hidden else messages
+            return [masked(m, hidden) for m in messages] if hidden else messages
 
     @property
     def thread(self) -> Self:
@@ -123,14 +127,14 @@ class Thread(Sequence[Message]):
         if isinstance(index, slice):
             return self._like(self.messages[index])
         with self.log:
-            history, length = self._settled_history(), len(self)
+            history, length = self.log.history, len(self)
             if not -length <= index < length:
                 raise IndexError(f"the thread has {length} messages, and none at {index}")
             from_end = length - 1 - index % length
             found = next(
                 islice(reversed(history.messages.values()), from_end, None), history.system
             )
-            return masked(cast(Message, found), history)
+            return masked(cast(Message, found), all_hidings(history, self.options))
 
     def index(self, value: Any, start: int = 0, stop: int = sys.maxsize) -> int:
         return self.messages.index(value, start, stop)  # Sequence's own would be quadratic
@@ -169,10 +173,7 @@ class Thread(Sequence[Message]):
 
     def view(self) -> View:
         """`messages_for_model()` with its size and budget."""
-        with self.log:
-            if self.log.active.children:  # a decision here would fork
-                return self.preview()
-            return self.engine().view(self._budget())
+        return self.preview()
 
     def recall(
         self,
@@ -215,16 +216,28 @@ class Thread(Sequence[Message]):
                 self.append(message)
 
     def pop(self, index: int = -1) -> Message:
-        """Take a message out of the conversation. The log keeps it."""
+        """Take a message out of the conversation and of long-term memory. The log keeps it."""
         with self.log:
             message = self[index]
             is_system = isinstance(message, SystemMessage)
             self.log.append(Instructed(None) if is_system else Removed((message.id,)))
-            return message
+        self.log.forget([message])
+        return message
 
-    def clear_messages(self) -> None:
-        """Take out all but the system message."""
-        self.log.append(Removed(tuple(self.log.history.messages)))
+    def clear_messages(self, *, forget: bool = True) -> None:
+        """Take out all but the system message. With `forget=False`, memory keeps what it has."""
+        with self.log:
+            messages = dict(self.log.history.messages)
+            self.log.append(Removed(tuple(messages)))
+        if forget:
+            self.log.forget(list(messages.values()))
+
+    def fit(self) -> View:
+        """`view()` with its decisions logged, for a loop that calls a model itself."""
+        with self.log:
+            if self.log.active.children:  # a decision here would fork
+                return self.view()
+            return self.engine().view(self._budget())
 
     def add_tool_hide_rule(self, rule: ToolResultHideRule) -> None:
         self.tool_hide_rules = (*self.options.tool_hide_rules, rule)
@@ -238,7 +251,8 @@ class Thread(Sequence[Message]):
     def restore_hidden_tool_messages(self) -> int:
         """Undo persisted hidings, and say how many. The rules still apply to the model's view."""
         with self.log:
-            hidings = self._settled_history().hidden.values()
+            self._log_due_hidings()
+            hidings = self.log.history.hidden.values()
             if ids := tuple(hiding.id for hiding in hidings if hiding.persist):
                 self.log.append(Restored(ids))
             return len(ids)
@@ -310,8 +324,7 @@ class Thread(Sequence[Message]):
     def preview(self, budget: Budget | None = None) -> View:
         """The view that a budget would give, with no decision logged."""
         with self.log:
-            scratch = History(self.log.path_entries())
-        return Engine(scratch, self.options.policy, scratch.apply).view(budget or self._budget())
+            return self._previewer.view(self.options.policy, budget or self._budget())
 
     @property
     def _counter(self) -> TokenCalculator:
@@ -326,10 +339,10 @@ class Thread(Sequence[Message]):
         tokens = options.within(options.compression_max_tokens or DEFAULT_BUDGET)
         return Budget(tokens, self._counter, lead=lead)
 
-    def _settled_history(self) -> History:
-        if self.options.tool_hide_rules and not self.log.active.children:
-            self.engine().hide()
-        return self.log.history
+    def _log_due_hidings(self) -> None:
+        with self.log:
+            for hiding in due_to_persist(self.log.history, self.options):
+                self.log.append(hiding)
 
     def _like(self, messages: Iterable[Message]) -> Thread:
         thread = Thread(messages)

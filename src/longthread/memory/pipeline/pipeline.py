@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import functools
 import os
-import threading
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Mapping
-from concurrent.futures import Future
+from collections.abc import AsyncGenerator, Callable, Generator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,9 +13,11 @@ from longthread import runtime
 from longthread.agent import Agent
 from longthread.config.schema import current
 from longthread.errors import ConfigError, NotFoundError, ThreadConflictError, needs_extra
+from longthread.memory.adoption import adopt
 from longthread.memory.memory import Memory
 from longthread.memory.pipeline.end_detector import EndDetector
 from longthread.memory.pipeline.inputs import Address, Call, Input
+from longthread.memory.pipeline.queues import Queues
 from longthread.memory.prompts import Prompts
 from longthread.messages import HumanMessage
 from longthread.models import ModelSource
@@ -42,7 +41,8 @@ class Pipeline:
 
     Args:
         project: Where the conversations are stored, or its name; by default `index_name`.
-        memory: A function from a user's name to that user's `Memory`.
+        memory: A function from a user's name to a `Memory`. Unless that names a project, the
+            pipeline uses the same user's memory in its own.
         end_detector: Holds the reply back while the user has not finished.
         user: Whose conversations they are when a call does not say. With no user at all, a
             conversation remembers only itself.
@@ -70,10 +70,13 @@ class Pipeline:
             project = ChatProject.open(project or current().index_name or _PROJECT)
         self.agent, self.project, self.end_detector, self.user = agent, project, end_detector, user
         self._limit = ThreadOptions(max_messages_for_model=history_limit).max_messages_for_model
-        self._memory_of = memory and functools.lru_cache(_KEPT_OPEN)(memory)
+        self._memory_of = memory and functools.lru_cache(_KEPT_OPEN)(
+            lambda user: _within(project, memory(user))
+        )
         self._session_of = functools.lru_cache(_KEPT_OPEN)(self._load)
-        self._lock = threading.Lock()
-        self._last_in_line: dict[Address, Future[None]] = {}
+        self._queues = Queues()
+        if memory:
+            adopt(project, project.database)
 
     def invoke(self, input: Input, config: RunConfig = None) -> str:
         """The reply, or "" if there is none yet."""
@@ -95,8 +98,8 @@ class Pipeline:
     def memory(self, config: RunConfig) -> Memory:
         """The memory that this conversation uses."""
         address = Address.of(config, self.user)
-        if memory := self._memory(address, self._load(address)):
-            return memory
+        if self._memory_of:
+            return self._memory_of(address.user or str(self._load(address).id))
         raise ConfigError("this pipeline has no memory")
 
     def as_runnable(self) -> Runnable[Input, str]:
@@ -108,7 +111,7 @@ class Pipeline:
         self, input: Input, config: RunConfig, *, stream: bool
     ) -> AsyncGenerator[str, None]:
         call, address = Call.of(input), Address.of(config, self.user)
-        async with self._in_line(address):
+        async with self._queues.turn(address):
             if call.message is None:
                 await runtime.in_thread(lambda: self._act(address, call))
                 return
@@ -130,29 +133,6 @@ class Pipeline:
             return await self.end_detector.ais_finished(session.thread, self.agent.model)
         return call.reply is not False
 
-    @contextlib.asynccontextmanager
-    async def _in_line(self, address: Address) -> AsyncIterator[None]:
-        """One call at a time for each conversation, in order, from any thread or event loop."""
-        mine: Future[None] = Future()
-        with self._lock:
-            ahead, self._last_in_line[address] = self._last_in_line.get(address), mine
-
-        def leave(_: object = None) -> None:
-            with self._lock:
-                if self._last_in_line[address] is mine:
-                    del self._last_in_line[address]
-            mine.set_result(None)
-
-        try:
-            if ahead:
-                await asyncio.shield(asyncio.wrap_future(ahead))
-            yield
-        finally:
-            if ahead:  # a call that is cancelled while it waits must not let the next one in
-                ahead.add_done_callback(leave)
-            else:
-                leave()
-
     def _load(self, address: Address) -> ChatSession:
         return self.project.open_session(address.name, max_messages_for_model=self._limit)
 
@@ -173,10 +153,14 @@ class Pipeline:
             session.delete()
             self._session_of.cache_clear()
         else:
-            session.thread.clear_messages()
+            session.thread.clear_messages(forget=False)
 
     def _memory(self, address: Address, session: ChatSession) -> Memory | None:
         return self._memory_of(address.user or str(session.id)) if self._memory_of else None
+
+
+def _within(project: ChatProject, memory: Memory) -> Memory:
+    return memory if memory.project else memory.within(project)
 
 
 def build_pipeline(

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import copy
-import threading
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, exists, insert, select
 
+from longthread import forks
 from longthread.memory.records import Records
 from longthread.memory.search.passages import spans
 from longthread.memory.search.timeline import TERM, TRAIT, Timeline
@@ -34,9 +34,9 @@ class Index:
 
     def __init__(self, records: Records, model: str | None) -> None:
         self._records, self._database = records, records.database
-        self._scope = {"user": records.user, "model": f"{_FORMAT}:{model or ''}"}
+        self._scope = {"user": records.owner, "model": f"{_FORMAT}:{model or ''}"}
         self._has_vectors = model is not None
-        self._lock = threading.Lock()
+        self._lock = forks.Lock()
         self._marks: tuple[int, int] | None = None
         self._clear()
 
@@ -110,7 +110,7 @@ class Index:
 
     def _needing(self, which: ColumnElement[bool]) -> list[ColumnElement[bool]]:
         done = passages.c.memory == memories.c.id, passages.c.model == self._scope["model"]
-        mine = memories.c.user == self._records.user
+        mine = memories.c.user == self._records.owner
         return [which, mine, memories.c.superseded_by.is_(None), ~exists().where(*done)]
 
     def _unindexed(self, connection: Connection, which: ColumnElement[bool]) -> dict[int, bytes]:

@@ -85,7 +85,7 @@ class Pgvector:
     """Vectors that stay in PostgreSQL. The scan is exact, so both databases find the same."""
 
     def __init__(self, records: Records, model: str) -> None:
-        self._database, self._scope = records.database, {"user": records.user, "model": model}
+        self._database, self._scope = records.database, {"user": records.owner, "model": model}
         try:
             with self._database.transaction() as connection:
                 if not inspect(connection).has_table("longthread_vectors"):

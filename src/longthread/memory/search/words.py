@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-import threading
 import unicodedata
 import zlib
 from itertools import takewhile
 
 import Stemmer
 
+from longthread import forks
 from longthread.text import CJK, terms
 
 _COMMON = """
@@ -37,7 +37,7 @@ _SKIPPED = frozenset(_COMMON.split())
 _FIRST_FORM = {form: row[0] for row in map(str.split, _IRREGULAR.split(",")) for form in row}
 _ACCENT = re.compile("[\u0300-\u036f]")
 _CHARACTER = re.compile(f"[{CJK}]")
-_stemmer, _stemming = Stemmer.Stemmer("english"), threading.Lock()
+_stemmer, _stemming = Stemmer.Stemmer("english"), forks.Lock()
 
 
 def words(text: str) -> list[int]:

@@ -5,13 +5,12 @@ from __future__ import annotations
 import functools
 import json
 import os
-import threading
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from longthread import runtime
+from longthread import forks, runtime
 from longthread.errors import ConfigError, needs_extra
 from longthread.messages import Json
 from longthread.text import one_line
@@ -23,7 +22,7 @@ _USUAL_LENGTH = 512  # tokens
 _MOST_CHARS_PER_TOKEN = 32
 _TEXTS_PER_TURN = 32  # a cancelled call stops after this many
 
-_loading = threading.Lock()
+_loading = forks.Lock()
 
 
 class LocalEmbedder:
