@@ -1,1 +1,1 @@
-"""Kills a working agent at random points, and checks what it left."""
+"""Forks and kills a working agent at random points, and checks what it left."""

@@ -2,12 +2,14 @@
 
 import contextlib
 import multiprocessing
+import os
 import random
 import signal
 import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
+from benchmarks.crash.forks import NO_FORK, WAYS
 from benchmarks.crash.worker import work
 from longthread import ChatProject, ChatSession, HumanMessage, Message
 from longthread.messages import calls_of
@@ -18,6 +20,7 @@ _LONGEST_LIFE = 0.1  # seconds
 
 @dataclass
 class Outcome:
+    after_a_fork: int = 0
     acknowledged: int = 0
     lost: int = 0
     tools_run: int = 0
@@ -39,16 +42,20 @@ def trial(db: str, kills: int, seed: int = 0) -> Outcome:
         session = project.new_session(compression_max_tokens=3_000)
         session.append(HumanMessage("Begin."))
         runs: Counter[str | None] = Counter()
-        for _ in range(min(_KILLS_PER_SESSION, kills - done)):
-            reports = _one_life(db, str(session.id), chance)
-            session = project.get_session(id=session.id)
+        ids = str(session.id), str(project.new_session().id)
+        for life in range(done, min(done + _KILLS_PER_SESSION, kills)):
+            project.database.engine.dispose()  # a connection here would shield SQLite's log
+            way = life % len(WAYS)
+            reports = _one_life(db, ids, way, chance)
+            session, beside = (project.get_session(id=id) for id in ids)
+            outcome.after_a_fork += WAYS[way] is not NO_FORK
             outcome.acknowledged += len(reports["acknowledged"])
-            outcome.lost += len(set(reports["acknowledged"]) - _ids_in(session))
+            outcome.lost += len(set(reports["acknowledged"]) - _ids_in(session) - _ids_in(beside))
             outcome.requests += len(reports["asked"])
             outcome.invalid += sum(map(bool, reports["asked"]))
-            outcome.killed_in_a_tool += bool(
-                reports["ran"] and session.thread.log.history.interrupted
-            )
+            history = session.thread.log.history
+            in_a_tool = any(map(history.has_started, history.unanswered))
+            outcome.killed_in_a_tool += bool(reports["ran"] and in_a_tool)
             runs.update(reports["ran"])
         outcome.tools_run += runs.total()
         outcome.repeated += runs.total() - len(runs)
@@ -56,12 +63,12 @@ def trial(db: str, kills: int, seed: int = 0) -> Outcome:
     return outcome
 
 
-def _one_life(db: str, session_id: str, chance: random.Random) -> dict[str, list[str | None]]:
+def _one_life(db: str, ids: tuple[str, str], way: int, chance: random.Random) -> dict[str, list]:
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["longthread.store"])
     inbox, witness = context.Pipe(duplex=False)
-    worker = context.Process(target=work, args=(db, session_id, chance.random(), witness))
-    reports: dict[str, list[str | None]] = defaultdict(list)
+    worker = context.Process(target=work, args=(db, ids, way, chance.random(), witness))
+    reports: dict[str, list] = defaultdict(list)
 
     def listen() -> None:
         kind, value = inbox.recv()
@@ -75,11 +82,11 @@ def _one_life(db: str, session_id: str, chance: random.Random) -> dict[str, list
         while not reports[milestone]:
             listen()
         time.sleep(chance.uniform(0, _LONGEST_LIFE))
-        worker.kill()
+        os.kill(reports["began"][0], signal.SIGKILL)
         while True:
             listen()
     worker.join()
-    if worker.exitcode != -signal.SIGKILL:
+    if reports["failed"] or not reports[milestone]:
         raise RuntimeError("the agent failed before it could be killed")
     return reports
 

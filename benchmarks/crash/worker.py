@@ -1,18 +1,39 @@
 """An agent that works on a stored session until it is killed, and reports each thing it does."""
 
+import contextlib
+import os
 import random
+import signal
 import time
 import uuid
 from multiprocessing.connection import Connection
 
-from longthread import Agent, ChatSession, HumanMessage, ScriptedModel, ToolCall
+from benchmarks.crash.forks import WAYS
+from longthread import (
+    Agent,
+    ChatSession,
+    HumanMessage,
+    ScriptedModel,
+    ThreadConflictError,
+    ToolCall,
+)
 from longthread.messages import chat
 from longthread.models.base import Request
 from tests.checks import fault_in
 
+_HUNG_SECONDS = 60  # after which a child ends itself, and the trial fails
 
-def work(db: str, session_id: str, seed: float, witness: Connection) -> None:
-    """What is sent down the pipe outlives the process."""
+
+def work(db: str, ids: tuple[str, str], way: int, seed: float, witness: Connection) -> None:
+    """What is sent down the pipe outlives the process. The second session is for bystanders."""
+    os.register_at_fork(after_in_child=lambda: signal.alarm(_HUNG_SECONDS))
+    try:
+        _work(db, ids, way, seed, witness)
+    finally:
+        witness.send(("failed", None))
+
+
+def _work(db: str, ids: tuple[str, str], way: int, seed: float, witness: Connection) -> None:
     chance = random.Random(seed)
 
     def act(token: str) -> str:
@@ -25,13 +46,19 @@ def work(db: str, session_id: str, seed: float, witness: Connection) -> None:
         calls = [ToolCall("act", {"token": uuid.uuid4().hex}) for _ in range(chance.randint(0, 3))]
         return calls or "That is done."
 
-    witness.send(("began", None))
-    session = ChatSession.load(session_id, db=db)
-    agent = Agent(ScriptedModel(reply), tools=[act])
-
     def acknowledge(id: str) -> None:
         witness.send(("acknowledged", id))
 
+    def write_beside() -> None:
+        with contextlib.suppress(ThreadConflictError):  # the other side of a fork was quicker
+            beside.refresh()
+            acknowledge(beside.append(HumanMessage("Meanwhile.")).id)
+
+    beside = ChatSession.load(ids[1], db=db)
+    WAYS[way](write_beside)
+    witness.send(("began", os.getpid()))
+    session = ChatSession.load(ids[0], db=db)
+    agent = Agent(ScriptedModel(reply), tools=[act])
     while True:
         for event in session.stream_events(agent):
             if event.kind == "tool_call":
