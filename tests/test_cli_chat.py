@@ -27,6 +27,7 @@ HOSTILE = "[bold]a[/bold] \x1b]0;title\x07 \x9b2J <http://x/%1B%5B2J> Vec<T> end
 
 @pytest.fixture
 def openai(server, monkeypatch):
+    server.apis = {"chat"}
     monkeypatch.setenv("OPENAI_API_BASE", server.url)
     monkeypatch.setenv("OPENAI_API_KEY", "ambient")
     return server
@@ -281,5 +282,5 @@ def test_each_call_waits_for_approval(openai, mcp):
         terminal.enter("\x04")
         assert terminal.process.wait(30) == 0
     assert Path("notes").read_text() == "145"
-    assert "declined this call. too risky" in said(openai)[4]
+    assert "declined this call. too risky" in said(openai)[5]
     assert openai.refusals == []

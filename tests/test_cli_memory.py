@@ -15,6 +15,7 @@ FACT, QUESTION = "My parrot is called Zebulon", "What is my parrot called?"
 
 @pytest.fixture(autouse=True)
 def openai(server, monkeypatch):
+    server.apis = {"chat"}
     monkeypatch.setenv("OPENAI_API_BASE", server.url)
     monkeypatch.setenv("OPENAI_API_KEY", "ambient")
 

@@ -194,7 +194,7 @@ class TestAnthropicFormat:
         )
 
     def test_thinking_stays_only_after_the_prefix_that_it_was_signed_with(self):
-        manager = ContextManager(2_000, model="claude-sonnet-4-5", format="anthropic")
+        manager = ContextManager(2_000, model="claude-sonnet-5-6", format="anthropic")
         manager.add_message(TASK)
         prefixes, schema = {}, pydantic.TypeAdapter(anthropic.types.MessageParam)
         for n in range(30):

@@ -182,7 +182,7 @@ class TestRecall:
             ({}, "id or a query"),
             ({"id": "zz"}, "no message"),
             ({"query": "Go", "page": "9"}, "last page is 1"),
-            ({"id": 5}, "str"),
+            ({"id": [5, 6]}, "str"),
         ],
     )
     def test_the_model_is_told_its_mistakes(self, server, agent, arguments, words):

@@ -17,6 +17,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 def model(server, monkeypatch):
     monkeypatch.setenv("LONGTHREAD_CHAT_MODEL", "openai/gpt-4.1")
     monkeypatch.setenv("LONGTHREAD_EMBEDDINGS_MODEL", "none")
+    server.apis = {"chat"}
     monkeypatch.setenv("OPENAI_API_BASE", server.url)
     monkeypatch.setenv("OPENAI_API_KEY", "for-the-examples")
     yield

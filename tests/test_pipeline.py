@@ -48,6 +48,7 @@ def said(pipeline, config=None):
 
 
 def test_from_a_file_to_a_streamed_reply(server, monkeypatch):
+    server.apis = {"chat"}
     monkeypatch.setenv("OPENAI_API_BASE", server.url)
     monkeypatch.delenv("LONGTHREAD_DB")
     Path("config.toml").write_text(
@@ -72,6 +73,7 @@ def test_tools_make_it_an_agent(server, monkeypatch):
     def clock() -> str:
         return "noon"
 
+    server.apis = {"chat"}
     monkeypatch.setenv("OPENAI_API_BASE", server.url)
     init_config(chat_model="openai/chat", agent_model="openai/agent", embeddings_model="none")
     server.say(Reply(calls=[("clock", {})]), "It is noon.")

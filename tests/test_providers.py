@@ -312,6 +312,15 @@ class TestImages:
         assert len(list(images_in(server.requests[0]))) == 21
         assert thread[1].parts == (image(1_280, 9_000),)
 
+    def test_a_broken_one_gives_way_only_if_the_model_refuses_it(self, server):
+        broken = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+        server.respond = lambda r: error(400, "Bad data") if "AAAA" in json.dumps(r) else "ok"
+        agent, thread = Agent(named("xai")), Thread([HumanMessage(["See", broken])])
+        with pytest.warns(ContextWarning, match="cannot be read"):
+            agent.invoke(thread)
+        agent.invoke(HumanMessage("More.") | thread)
+        assert ["AAAA" in json.dumps(r) for r in server.requests] == [True, False, False]
+
     def test_of_too_many_the_oldest_go_marked_and_in_few_steps(self, server):
         agent, thread = Agent(named("mistral")), Thread()
         for n in range(1, 21):

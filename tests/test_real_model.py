@@ -13,6 +13,9 @@ from longthread.models import local
 MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
 APIS = ["chat", "responses", "messages"]
 
+# The tests keep replies short, to be quick.
+pytestmark = pytest.mark.filterwarnings("ignore:.*was cut off")
+
 
 @pytest.mark.parametrize("api", APIS)
 def test_it_streams_and_calls_a_tool(api):
@@ -60,6 +63,29 @@ def test_it_outlives_its_own_window():
     )
     assert any(isinstance(message, CompressedMessage) for message in thread.messages_for_model())
     assert "Ada" in (HumanMessage("What is my name?") | thread | agent).content
+
+
+def test_it_finishes_a_tool_loop_that_is_longer_than_its_window():
+    window, asked = 1_024, []
+
+    def get_weather(city: str) -> str:
+        """Get the current weather in a city."""
+        asked.append(city)
+        hours = (f"{hour}:00 in {city}: {hour % 9 + 10} C, light rain" for hour in range(6, 20))
+        return "\n".join(hours)
+
+    agent = Agent(MODEL, tools=[get_weather], context_window=window, temperature=0, max_tokens=48)
+    thread, cities = Thread(), ["Paris", "Rome", "Oslo", "Cairo", "Lima", "Tokyo"]
+    for city in cities:
+        reply = agent.invoke(HumanMessage(f"What is the weather in {city}?") | thread)
+        assert reply.content
+
+    assert len(set(asked)) >= 4
+    assert (
+        thread.token_count()
+        > window
+        > max(m.usage.input_tokens for m in thread if m.role == "assistant")
+    )
 
 
 @pytest.mark.parametrize("turn", [openai_turn, anthropic_turn])

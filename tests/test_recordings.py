@@ -107,7 +107,7 @@ def from_messages(recording, streamed):
 
 def arguments(text):
     try:
-        return json.loads(text)
+        return json.loads(text) or {}  # Groq sends "null" for no arguments
     except ValueError:
         return None
 

@@ -37,6 +37,7 @@ class Profile(Struct, frozen=True):
         max_images: The most images in one request.
         max_image_side: The longest side of an image, in pixels.
         max_image_bytes: The largest image, in base64.
+        checks_images: It refuses data that is no image to us. Only a refusal can show this.
     """
 
     maker: str = ""
@@ -56,6 +57,7 @@ class Profile(Struct, frozen=True):
     max_images: int = 500
     max_image_side: int = 8_000
     max_image_bytes: int = 20_000_000
+    checks_images: bool = False
 
     def nearest_effort(self, wanted: str) -> str | None:
         """The least effort on offer that is not below `wanted`. None if it takes no effort."""

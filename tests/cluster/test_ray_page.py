@@ -9,6 +9,7 @@ PAGE = Path(__file__).parents[2] / "docs" / "ray.md"
 
 
 def test_the_example_runs(server, monkeypatch, request, capsys):
+    server.apis = {"chat"}
     monkeypatch.setenv("OPENAI_API_BASE", server.url)
     monkeypatch.setenv("OPENAI_API_KEY", "for-the-example")
     request.getfixturevalue("cluster")  # only now, so that it inherits those variables

@@ -17,6 +17,7 @@ def test_another_replica_carries_on_a_killed_ones_conversation(
 ):
     monkeypatch.setenv("LONGTHREAD_DB", postgres)
     monkeypatch.setenv("LONGTHREAD_CHAT_MODEL", "openai/gpt-4.1")
+    server.apis = {"chat"}
     monkeypatch.setenv("OPENAI_API_BASE", server.url)
     monkeypatch.setenv("OPENAI_API_KEY", "for-the-example")
     from examples.scale_out import app

@@ -235,7 +235,8 @@ def _with_object_on_top(schema: Json) -> Json:
 
 def _answer_in(reply: AIMessage) -> str:
     if reply.tool_calls:
-        return reply.tool_calls[0].raw or reply.tool_calls[0].arguments
+        call = reply.tool_calls[0]
+        return call.raw or "" if call.malformed else call.arguments
     text = reply.content.strip()
     fenced = None if text.startswith("{") else _FENCED.search(text)
     return fenced[1] if fenced else text

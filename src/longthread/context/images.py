@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from longthread.context.entries import left_out
 from longthread.messages import Json, Message
-from longthread.messages.image_limits import within_limits
+from longthread.messages.image_limits import is_readable, within_limits
 from longthread.profiles import Profile
 
 
@@ -32,7 +32,7 @@ def _is_image(part: Json) -> bool:
 
 
 def _limited(message: Message, dropped: int, profile: Profile) -> Message:
-    key = "images", dropped, profile.max_images, profile.max_image_side, profile.max_image_bytes
+    key = "images", dropped, profile
     if key not in message.memo:
         why = f"at most {profile.max_images}" if profile.max_images else "no"
         mark = left_out(f"this model takes {why} images: an image of {message.id}")
@@ -40,7 +40,7 @@ def _limited(message: Message, dropped: int, profile: Profile) -> Message:
         for part in message.parts:
             if _is_image(part) and dropped:
                 part, dropped = {"type": "text", "text": mark}, dropped - 1
-            elif _is_image(part):
+            elif _is_image(part) and (profile.checks_images or is_readable(part)):
                 part = within_limits(
                     part, side=profile.max_image_side, size=profile.max_image_bytes
                 )

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import base64
 import functools
-import io
 from collections.abc import Callable, Iterable
 from typing import get_args
 
 from longthread.errors import ConfigError
+from longthread.messages.image_limits import dimensions
 from longthread.messages.values import AIMessage, Json, Message, to_json
 from longthread.text import byte_size
 from longthread.tokens import DEFAULT_ENCODER, EncoderType, count_tokens
@@ -21,7 +20,6 @@ _FILE_BYTES_PER_TOKEN = 30
 # A token is about four bytes, which base64 makes five or more, so this errs on the high side.
 _ENCRYPTED_CHARS_PER_TOKEN = 4
 _LONGEST_ID = 64
-_IMAGE_HEADER_CHARS = 2**18
 
 
 class TokenCalculator:
@@ -118,14 +116,7 @@ def _media_tokens(part: Json, count: Callable[[str], int]) -> int:
 
 
 def _image_tokens(encoded: str) -> int:
-    import imagesize
-
-    start = encoded.find(",", 0, 100) + 1
-    try:
-        header = base64.b64decode(encoded[start : start + _IMAGE_HEADER_CHARS], validate=True)
-        width, height = imagesize.get(io.BytesIO(header))
-    except ValueError:  # a web address, or not an image that can be measured
+    size = dimensions(encoded.rpartition(",")[2])
+    if size is None:  # a web address, or not an image that can be measured
         return _LARGEST_IMAGE
-    if min(width, height) <= 0:
-        return _LARGEST_IMAGE
-    return min(_LARGEST_IMAGE, _SMALLEST_IMAGE + int(width * height) // _PIXELS_PER_TOKEN)
+    return min(_LARGEST_IMAGE, _SMALLEST_IMAGE + size[0] * size[1] // _PIXELS_PER_TOKEN)

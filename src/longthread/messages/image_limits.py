@@ -14,6 +14,13 @@ from longthread.messages.values import Json, image_of
 _HEADER_CHARS = 2**16
 
 
+def is_readable(part: Json) -> bool:
+    """False for an image whose size cannot be read from its data."""
+    url = (image_of(part) or {}).get("url")
+    is_inline = isinstance(url, str) and url.startswith("data:")
+    return not is_inline or dimensions(str(url).partition(",")[2]) is not None
+
+
 def within_limits(part: Json, *, side: int, size: int) -> Json:
     """The content part itself, or a smaller copy of its image, or text that says why it is missing.
 

@@ -18,6 +18,7 @@ from longthread.context.history import History
 from longthread.context.view import View
 from longthread.errors import BadRequestError, ContextOverflowError, ContextWarning
 from longthread.messages import AIMessage, Message, calculator
+from longthread.messages.image_limits import is_readable
 from longthread.profiles import profile_of
 from longthread.thread.calibration import calibration, read_only_part
 from longthread.thread.log import Calibrated
@@ -75,6 +76,7 @@ class _Limits(Struct, frozen=True):
     ceiling: int | None = None
     expires: float = math.inf
     takes_recall: bool = True
+    checks_images: bool = False
 
 
 class Fitter:
@@ -133,6 +135,10 @@ class Fitting:
         """Make the next view one that may be accepted. False if there is nothing left to try."""
         if isinstance(error, ContextOverflowError):
             return self._shrink(error) and self._try_again()
+        if not all(is_readable(part) for m in self._view.messages for part in m.media):
+            self._limits = replace(self._limits, checks_images=True)
+            self._notice = f"is not sent the images that cannot be read: {error}"
+            return self._try_again()
         if self.offers_recall and not self._preamble.schemas:
             # Tools were our idea, so they must not break the agent. Only a trial can tell.
             self._limits = replace(self._limits, takes_recall=False)
@@ -232,7 +238,7 @@ class Fitting:
             self._preamble.system,
             schemas,
             for_reply=True,
-            profile=profile,
+            profile=replace(profile, checks_images=True) if self._limits.checks_images else profile,
         )
         return self._less_unexplained(budget) if self._counts.lasting else budget
 

@@ -120,8 +120,6 @@ class Conversation:
         except KeyboardInterrupt:
             self._decline_all()
             raise
-        if getattr(self.thread[-1], "finish_reason", None) == "length":
-            self.screen.warn("the reply was cut off at the model's limit")
         self.screen.note(gauge(self.thread))
 
     def _settle(self, call: ToolCall) -> None:

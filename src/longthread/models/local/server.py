@@ -11,7 +11,6 @@ import secrets
 import subprocess
 import sys
 import tempfile
-import threading
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from importlib.util import find_spec
@@ -19,6 +18,7 @@ from pathlib import Path
 
 import httpx2
 
+from longthread import forks
 from longthread.errors import ConfigError, needs_extra
 from longthread.models.local.header import trained_window
 
@@ -45,7 +45,7 @@ class LocalServer:
 
 
 _servers: dict[tuple[Path, int], LocalServer] = {}
-_lock = threading.Lock()
+_lock = forks.Lock()
 
 
 def serve(name: str, window: int | None = None) -> LocalServer:
