@@ -17,6 +17,7 @@ BENCHMARKS = (
     "growth",
     "footprint",
     "recall",
+    "faithful",
     "memory",
     "server",
 )

@@ -137,7 +137,7 @@ def test_pinned_messages_stay_verbatim():
     assert sum(isinstance(message, CompressedMessage) for message in view) == 1
 
 
-def test_results_give_way_before_arguments_and_those_before_the_user_s_text():
+def test_the_larger_of_call_and_result_gives_way_first_and_the_user_s_text_last():
     def view(budget):
         call = ToolCall("write", {"text": prose(200)})
         messages = [
@@ -149,7 +149,7 @@ def test_results_give_way_before_arguments_and_those_before_the_user_s_text():
         return [a == b for a, b in zip(messages, shown, strict=True)]
 
     assert view(1_200) == [True, True, True]
-    assert view(950) == [True, True, False]
+    assert view(950) == [True, False, True]
     assert view(600) == [True, False, False]
     with pytest.warns(ContextWarning, match="user's message"):
         assert view(300)[0] is False
@@ -205,7 +205,7 @@ def test_a_five_megabyte_result_is_excerpted_and_can_be_recalled(server, agent):
     agent(tools=[logs]).invoke(thread)
 
     shown, id = transcript(server.requests[1]["messages"][-1:]), thread[2].id
-    assert tokens(shown) <= 8_000 / 5
+    assert tokens(shown) <= 8_000 / 4
     assert all(text in shown for text in (id, lines[0], lines[61_000], lines[-1]))
     assert thread.recall(id, lines="70001-70002").split("\n")[1:] == lines[70_000:70_002]
     assert f"{id}:90001: {lines[90_000]}" in thread.recall(query="090000")

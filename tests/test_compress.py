@@ -249,7 +249,7 @@ async def summarize_later(text):
 async def test_summarizers(summarizer):
     messages = between(said(PROSE + " We chose Redis."))
     result = await acompress(messages, summarizer=summarizer)
-    assert result.messages[1]["content"] == "[Summary] It warms up.\nWe chose Redis."
+    assert result.messages[1]["content"] == "[Summary] It warms up.\n[…] We chose Redis."
     assert result.shortened_summary[0].reason == "summarized"
     assert compress(messages, summarizer=summarizer) == result
 

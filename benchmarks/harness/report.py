@@ -12,7 +12,8 @@ _PACKAGES = ("longthread", *_PEERS, "openai", "httpx2", "msgspec")
 
 
 def machine() -> str:
-    versions = ", ".join(f"{name} {metadata.version(name)}" for name in _PACKAGES)
+    installed = (found for name in _PACKAGES for found in metadata.distributions(name=name))
+    versions = ", ".join(dict.fromkeys(f"{found.name} {found.version}" for found in installed))
     return (
         f"{_cpu_model()}, {os.cpu_count()} cores, {platform.system()}. "
         f"Python {platform.python_version()}, {versions}."

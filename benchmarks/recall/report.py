@@ -23,8 +23,9 @@ def run(rounds: int) -> str:
         return "Skipped: the judge and its recorded runs are not in ../shared."
     judge = _load(_JUDGE)
     totals: dict[str, Counter[str]] = defaultdict(Counter)
-    for source, messages, budget in judge.cases(sorted(_SHARED.glob("data/traces/*.gz")), 1):
-        totals[source].update(_replay(judge, messages, budget))
+    paths = sorted(_SHARED.glob("data/traces/*.gz"))
+    for source, recorded, budget in judge.cases(paths, 1, judge.BUDGETS):
+        totals[source].update(_replay(judge, recorded["messages"], budget))
     totals["all"] = sum(totals.values(), Counter())
     rows = [
         (

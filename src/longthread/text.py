@@ -9,7 +9,8 @@ CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af"
 _WORD = re.compile(rf"[^\W_{CJK}]+")
 _CJK_RUN = re.compile(rf"[{CJK}]+")
 _WORD_BYTES = bytes(n if bytes([n]).isalnum() else ord(" ") for n in range(256)).lower()
-_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
+_TERMINAL_CODE = re.compile(r"\x1b\[[0-9;:?]*[A-Za-z]")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -43,12 +44,13 @@ def is_blank(text: str) -> bool:
 
 
 def without_colour(text: str) -> str:
-    return _COLOUR.sub("", text) if "\x1b" in text else text
+    """The text without the codes that style it. Those that move a cursor or erase stay."""
+    return COLOUR.sub("", text) if "\x1b" in text else text
 
 
 def printable(text: str) -> str:
     """The text with no control characters but newline and tab, so it cannot drive a terminal."""
-    return _CONTROL.sub("", without_colour(well_formed(text)))
+    return _CONTROL.sub("", _TERMINAL_CODE.sub("", well_formed(text)))
 
 
 def one_line(text: str, width: int) -> str:

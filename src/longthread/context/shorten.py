@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import warnings
+from bisect import bisect
 from collections.abc import Iterator, Sequence, Set
 
 from msgspec.structs import replace
@@ -11,33 +13,53 @@ from longthread.context.budget import Budget
 from longthread.context.entries import Decision, Shortened, left_out
 from longthread.context.excerpts.excerpt import excerpt
 from longthread.context.excerpts.layout import tightened
+from longthread.context.excerpts.pieces import written
 from longthread.context.excerpts.reuse import Focus
 from longthread.context.history import History
-from longthread.context.turn import Turn, is_pinned, is_verbatim
+from longthread.context.recall import is_page
+from longthread.context.turn import Turn, is_pinned, is_verbatim, sendable
 from longthread.errors import BudgetError, ContextWarning
-from longthread.messages import AIMessage, Message, TokenCalculator, ToolCall, upper_bound
-from longthread.text import one_line
+from longthread.messages import (
+    AIMessage,
+    Message,
+    TokenCalculator,
+    ToolCall,
+    ToolMessage,
+    upper_bound,
+)
+from longthread.text import one_line, without_colour
 
-BATCH_SHARE = 1 / 5
-# A user's text that must be cut is cut this far, so that the agent has room to work on it.
-_ASK_SHARE = 0.6
+# Of the budget. Up to these sizes new results arrive whole, as the model may have to quote them.
+_RESULT_SHARE, _BATCH_SHARE = 1 / 4, 1 / 2
+# A user's text that must be cut leaves room for a result, or the next step would cut it again.
+_ASK_SHARE = 1 - _RESULT_SHARE
+_NARROWEST = 16  # characters of an argument; a mark in its place would be no shorter
 
 
 def admit(history: History, budget: Budget) -> Iterator[Shortened]:
-    """Tighten the results that the model has yet to see, and excerpt a batch that is too large."""
+    """Tighten the results that the model has yet to see, and excerpt those that are too large."""
     turn = next((t for t in reversed(history.live) if t.lead.role != "user"), None)
     if turn is None or turn.admitted:
         return
     results = []
     for call, result in turn.steps:
-        if result and not result.pinned and result.id not in history.hidden:
-            results.append(result)
-            text = result.content if result.id in turn.forms else tightened(result.content, call)
-            if text != result.content:
-                yield Shortened(result.with_text(text), lossless=True)
-    if not budget.surely_holds(sum(upper_bound(turn.form(r) or r) for r in results), BATCH_SHARE):
-        yield from _share(history, results, int(budget.limit * BATCH_SHARE), budget.counter)
+        if not result or result.pinned or result.id in history.hidden or is_page(call, result):
+            continue
+        results.append(result)
+        if result.id not in turn.forms and (text := _on_arrival(result)) != result.content:
+            yield Shortened(result.with_text(text), lossless=True)
+    if not budget.surely_holds(sum(upper_bound(history.form(r)) for r in results), _RESULT_SHARE):
+        # The shares are for what the results say, so their frames come on top.
+        frames = budget.counter.counts(r.with_text("", keep_media=False) for r in results)
+        batch = int(budget.limit * _BATCH_SHARE) + sum(frames)
+        each = int(budget.limit * _RESULT_SHARE) + max(frames, default=0)
+        yield from _share(history, results, batch, budget.counter, each)
     turn.admitted = True
+
+
+def _on_arrival(result: ToolMessage) -> str:
+    text = without_colour(result.content)
+    return tightened(text) if result.structured else text
 
 
 def regrow(history: History, budget: Budget) -> Iterator[Shortened]:
@@ -85,10 +107,18 @@ def squeeze(history: History, turns: Set[Turn], budget: Budget, room: int) -> It
         if any(turn.lead.role == "assistant" and not is_pinned(turn) for turn in ordered):
             return  # the newest turn can still go into the digest
         raise _too_large(budget, list(filter(is_verbatim, visible)))
-    if excess() > slack(results + replies):
-        needed = size(asks) - excess() + slack(results + replies)
-        yield from _cut_asks(history, asks, int(needed * _ASK_SHARE), budget)
-    for messages in (results, replies):
+    if excess() > slack(results + replies) or any(history.form(m) != sendable(m) for m in asks):
+        # The user's text cannot be whole, so new results may have up to half of its room.
+        shared = size(loose) - excess()
+        least = size(results + replies) - slack(results + replies)
+        allowance = shared - max(least, min(size(results + replies), int(shared * _BATCH_SHARE)))
+        if allowance < size(asks):
+            yield from _cut_asks(history, asks, int(allowance * _ASK_SHARE), budget)
+    # The largest give way first. A reply that is cut loses its thinking, so those with any go last.
+    thought: list[Message] = [
+        m for m in replies if isinstance(m, AIMessage) and (m.signed or m.items)
+    ]
+    for messages in (results + [m for m in replies if m not in thought], thought):
         if excess() > 0:
             yield from _share(history, messages, size(messages) - excess(), counter)
 
@@ -107,14 +137,18 @@ def _cut_asks(
 
 
 def _share(
-    history: History, messages: Sequence[Message], allowance: int, counter: TokenCalculator
+    history: History,
+    messages: Sequence[Message],
+    allowance: int,
+    counter: TokenCalculator,
+    each: float = math.inf,
 ) -> Iterator[Shortened]:
     """Fit messages into one allowance: the small ones stay whole and the rest share equally."""
     sized = sorted((counter.count_message(history.form(m)), i) for i, m in enumerate(messages))
     floors = [min(size, counter.count_message(_stub(messages[i]))) for size, i in sized]
     spare = max(0, allowance - sum(floors))
     for place, ((size, index), floor) in enumerate(zip(sized, floors, strict=True)):
-        share = floor + spare // (len(sized) - place)
+        share = int(min(floor + spare // (len(sized) - place), max(floor, each)))
         if size > share:
             form = _shortened(messages[index], share, counter, Focus(history))
             size = counter.count_message(form)
@@ -126,9 +160,9 @@ def _shortened(message: Message, tokens: int, counter: TokenCalculator, focus: F
     """The fullest form of a message that is within `tokens`, or else its stub."""
     form: Message
     if isinstance(message, AIMessage) and message.tool_calls:
-        width = tokens * 4
-        while counter.count_message(form := _clipped(message, width)) > tokens and width > 16:
-            width = width * 2 // 3
+        widths = range(_NARROWEST, max(_NARROWEST + 1, tokens * 8))
+        fitting = bisect(widths, tokens, key=lambda w: counter.count_message(_clipped(message, w)))
+        form = _clipped(message, widths[max(0, fitting - 1)])
     else:
         text_room = tokens - counter.count_message(message.with_text(""))
         keep_media = text_room >= min(tokens // 4, counter.count_tokens(message.content))
@@ -147,12 +181,10 @@ def _clipped(reply: AIMessage, width: int) -> AIMessage:
         return text if len(text) <= width else f"{text[:width]}[… rest of {reply.id} left out]"
 
     def clip_call(call: ToolCall) -> ToolCall:
-        if len(call.arguments) <= width:
+        if len(call.arguments) <= width or call.malformed:
             return call
-        args = {
-            key: clip(text) if len(text := str(value)) > width else value
-            for key, value in call.args.items()
-        }
+        long = {key: clip(text) for key, text in written(call).items() if len(text) > width}
+        args = call.args | long
         return replace(call, args=args, raw=None)
 
     return _with_calls(reply, clip(reply.content), tuple(map(clip_call, reply.tool_calls)))

@@ -13,11 +13,12 @@ _ERROR = re.compile(
     r"(?:Error|Exception|\berror|\bfatal|\bpanic)(?:\[\w+\])?\"?: ?(?!null|false|\"\"|None)\S"
     r"|\b(?:ERROR|FATAL|FAIL(?:ED|URE)?|CRITICAL)\b|Traceback \(|\b[1-9]\d* (?:failed|errors?)\b"
     r"|[Ff]ailed to |No such file|not found|[Pp]ermission denied|timed out|[Cc]onnection refused"
-    r"|错误|失败|异常|报错"
+    r"|错误|失败|异常|报错|(?i:(?:exit|exited with|return)[ _]?(?:code|status))\W{1,3}[1-9]"
 )
 _ERROR_STEMS = (
     "rror", "RROR", "xception", "atal", "ATAL", "ailed", "FAIL", "CRITICAL", "panic", "Traceback",
     "No such", "not found", "denied", "timed out", "refused", "错", "失败", "异常",
+    "xit", "returncode",
 )  # fmt: skip
 _FAILED = re.compile(
     r"(?:exit|return)[ _]?(?:code|status)\W{1,3}[1-9]|Traceback \(most recent"
@@ -63,7 +64,8 @@ def is_standing(text: str) -> bool:
     return PREFERENCE.search(text) or DECISION.search(text)
 
 
-def has_failed(result: ToolMessage) -> bool:
+def may_have_failed(result: ToolMessage) -> bool:
+    """A guess from the wording too, so it may rank a result but is never told to a model."""
     text = result.content
     return result.is_error or bool(
         _FAILED.search(text, 0, 200) or _FAILED.search(text, len(text) - 60)

@@ -17,6 +17,7 @@ from longthread.messages import (
     ToolCall,
     ToolMessage,
     calls_of,
+    to_json,
     upper_bound,
 )
 from longthread.text import is_blank, well_formed, well_formed_data
@@ -175,6 +176,9 @@ def is_verbatim(message: Message) -> bool:
 def sendable(message: M) -> M:
     """The message without broken Unicode or blank text; itself, if it has neither."""
     text = "" if is_blank(message.content) else well_formed(message.content)
+    if message.content and not text and message.role == "tool" and not message.media:
+        # Providers refuse blank text, and "no output" would be untrue.
+        return message.with_text(f"(Only white space: {to_json(message.content).decode()})")
     if message.parts:
         parts = tuple(p for p in message.parts if p["type"] != "text" or not is_blank(p["text"]))
         if (parts := well_formed_data(parts)) != message.parts:

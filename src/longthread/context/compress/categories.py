@@ -59,7 +59,7 @@ def classify(message: Message, *, after_question: bool) -> Category:
     if message.role == "system":
         return Category.SYSTEM
     if isinstance(message, ToolMessage):
-        failed = signals.has_failed(message) or signals.reports_error(text)
+        failed = signals.may_have_failed(message) or signals.reports_error(text)
         return Category.ERROR if failed else Category.TOOL_RESULT
     if not (message.media or calls_of(message)) and _is_noise(text, after_question):
         return Category.NOISE

@@ -6,16 +6,16 @@ import re
 from collections.abc import Iterable, Set
 
 from longthread.context.compress.categories import Category, statement
-from longthread.context.excerpts.layout import readable
-from longthread.context.excerpts.pieces import Piece, joined, segments, split
+from longthread.context.excerpts.gaps import joined
+from longthread.context.excerpts.pieces import Piece, phrases, split
 from longthread.context.excerpts.reuse import Focus
 from longthread.context.excerpts.selection import Offer, Selection
 from longthread.context.signals import reports_error
 from longthread.messages import Message, TokenCalculator
+from longthread.text import without_colour
 
-GAP = "[…]"
 _LONGEST_PROSE = 100_000  # characters
-_SENTENCE = re.compile(r".(?:[^.!?。！？]+|[.!?](?! ))*+(?:[.!?] +|[。！？]|$)")
+_SENTENCE_END = re.compile(r"[.!?] |[。！？\n]")
 # The worth of a token at the very start of a text, and of a name that no kept piece has yet.
 _AT_START, _NEW_NAME = 0.03, 0.08
 
@@ -28,9 +28,10 @@ class Extractor:
 
     def __init__(self, message: Message, counter: TokenCalculator, focus: Focus) -> None:
         self._counter, self._focus = counter, focus
-        text = message.content
-        if message.role == "tool":
-            self._pieces = split(readable(text), counter, is_output=True)
+        self._text = text = message.content
+        self._is_output = message.role == "tool"
+        if self._is_output:
+            self._pieces = split(text, counter, is_output=True)
             critical = [piece for piece in self._pieces if piece.is_error]
         else:
             is_prose = len(text) < _LONGEST_PROSE and "```" not in text
@@ -50,8 +51,11 @@ class Extractor:
 
     def around_critical(self, tokens: int) -> str:
         """All the critical pieces, and others while there is room in `tokens`."""
-        needed = self._counter.count_tokens(self._render(set(self.critical))) + len(self.critical)
+        needed = self._counter.count_tokens(self.only_critical()) + len(self.critical)
         return self.within(max(tokens, needed, sum(piece.tokens for piece in self.critical)))
+
+    def only_critical(self) -> str:
+        return self._render(set(self.critical))
 
     def _offers(self) -> list[Offer]:
         count = len(self._pieces)
@@ -61,18 +65,13 @@ class Extractor:
         ]
 
     def _render(self, kept: Set[Piece]) -> str:
-        text = joined(kept, lambda *_: GAP).replace("  … ", " … ").rstrip()
-        return text if kept and self._pieces[-1] in kept else f"{text} {GAP}".lstrip()
+        text = joined(self._text, (piece.span for piece in kept))
+        return without_colour(text) if self._is_output else text
 
 
 def _sentences(text: str, counter: TokenCalculator) -> list[Piece]:
-    pieces: list[Piece] = []
-    for number, line in enumerate(text.split("\n"), 1):
-        for sentence in _SENTENCE.findall(line) if line.strip() else ():
-            for part in segments(sentence):
-                pieces.append(piece := Piece(part, counter, index=len(pieces)))
-                piece.first = piece.last = number
-    return pieces
+    spans = enumerate(phrases(text, 0, len(text), _SENTENCE_END))
+    return [Piece(text[slice(*span)], counter, span, index) for index, span in spans]
 
 
 def _statements(pieces: Iterable[Piece], role: str) -> list[Piece]:

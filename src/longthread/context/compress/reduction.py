@@ -8,7 +8,7 @@ from longthread.context.compress.categories import Category
 from longthread.context.compress.draft import Draft
 from longthread.context.compress.extract import Extractor
 from longthread.context.excerpts.reuse import Focus
-from longthread.context.turn import Turn, is_fixed
+from longthread.context.turn import Turn, is_fixed, sendable
 from longthread.errors import BudgetError
 from longthread.messages import Message
 from longthread.text import one_line
@@ -66,8 +66,8 @@ class Reduction:
         reason = "extracted"
         if summary is not None:
             if not (fault := self._fault_in(summary)):
-                quotes = (piece.text.strip() for piece in extractor.critical)
-                text = "\n".join([f"{_SUMMARY}{summary}", *quotes])
+                quotes = f"\n{extractor.only_critical()}" if extractor.critical else ""
+                text = f"{_SUMMARY}{summary}{quotes}"
                 draft.shorten(message, message.with_text(text), "summarized")
                 if message.id in draft.shortened:
                     return
@@ -135,7 +135,8 @@ class Reduction:
         return count(form) - count(form.with_text(""))
 
     def _extractor(self, message: Message) -> Extractor:
-        return Extractor(self.draft.form(message), self.draft.counter, self._focus)
+        """Always of the original, so that a second cut does not quote the first one's marks."""
+        return Extractor(sendable(message), self.draft.counter, self._focus)
 
 
 def _level(sizes: list[int], excess: int) -> int:

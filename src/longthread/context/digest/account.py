@@ -3,20 +3,30 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 
-from longthread.context.excerpts.pieces import Piece, joined, pieces_of, segments, split, written
+from longthread.context.digest.quotes import clipped, fenced, spoken
+from longthread.context.excerpts.gaps import Span, joined
+from longthread.context.excerpts.pieces import (
+    Piece,
+    phrases,
+    pieces_in,
+    pieces_of,
+    split,
+    text_of,
+    written,
+)
 from longthread.context.excerpts.reuse import lines_in, recency, shown_weight
 from longthread.context.excerpts.selection import Offer
-from longthread.context.signals import DECISION, has_failed, is_standing
+from longthread.context.signals import DECISION, is_standing, may_have_failed
 from longthread.context.turn import Turn
-from longthread.messages import TokenCalculator, ToolCall, ToolMessage, to_json
-from longthread.text import one_line, well_formed
+from longthread.messages import TokenCalculator, ToolCall, ToolMessage
+from longthread.text import one_line, well_formed, without_colour
 
 # Characters: of a step's argument, of one that is a single word, of the start of a user's message.
 _VALUE, _WORD, _OPENING = 40, 100, 260
 _MOST_VALUES, _MOST_TEXT, _MOST_SENTENCES, _NUMBERED_FROM = 5, 24_000, 60, 20
-_SENTENCE = re.compile(r"(?<=.{16}[.!?])\s+(?=[A-Z`])|(?<=[。！？])|\n+")
+SENTENCE_END = re.compile(r"(?<=.{16}[.!?])\s+(?=[A-Z`])|(?<=[。！？])|\n+")
 _SOURCE = re.compile(r"(?:\):|[;{]|= .*\))\n[\d\s:-]*\w")
 _CODE = re.compile(r"```[^\n]*\n(.*?)(?:```|\Z)", re.DOTALL)
 
@@ -37,14 +47,16 @@ class Account:
         self.steps = [Step(call, result, turn.id, counter) for call, result in turn.steps]
         self.label = Piece(f"{turn.id} {lead.role}:" + " [attachment]" * len(lead.media), counter)
         self._anchor = self.steps[0].line if self.steps else self.label
-        text = well_formed(lead.content[:_MOST_TEXT])
-        prose = text if self.from_user else _CODE.sub("\n", text)
-        self._sentences = _sentences(prose, counter)
-        drafts = "" if self.from_user else "\n\n".join(_CODE.findall(text))
-        self._drafts = _quotable(drafts, counter, self._anchor)
+        self._text = text = well_formed(lead.content)
+        end = min(len(text), _MOST_TEXT)
+        code = [] if self.from_user else list(_CODE.finditer(text, 0, end))
+        edges = [0, *(edge for block in code for edge in block.span()), end]
+        self._sentences = _sentences(text, zip(edges[::2], edges[1::2], strict=True), counter)
+        drafts = pieces_in(text, (block.span(1) for block in code), counter)
+        self._drafts = _quotable(drafts, self._anchor)
         matters = is_standing if self.from_user else DECISION.search
         self.standing = (
-            [piece for piece in self._sentences if matters(piece.text)] if matters(prose) else []
+            [p for p in self._sentences if matters(p.text)] if matters(text[:end]) else []
         )
 
     @property
@@ -68,11 +80,10 @@ class Account:
         yield from self._drafts
 
     def render(self, kept: Set[Piece]) -> Iterator[str]:
-        if self.label in kept or not kept.isdisjoint(self._sentences):
-            said = " ".join(piece.text if piece in kept else "…" for piece in self._sentences)
-            label = "assistant:" if self.steps else self.label.text
-            yield f"{label} {re.sub('…(?: …)+', '…', said)}"
-        yield from _quoted("draft", [offer.piece for offer in self._drafts], kept)
+        pieces = (*self._sentences, *(offer.piece for offer in self._drafts))
+        spans = [piece.span for piece in pieces if piece in kept]
+        if spans or self.label in kept:
+            yield spoken("assistant:" if self.steps else self.label.text, joined(self._text, spans))
         for step in self.steps:
             yield from step.render(kept)
 
@@ -85,28 +96,37 @@ class Step:
     ) -> None:
         self.name, self.result = one_line(well_formed(call.name), 64), result
         self.signature = call.name, call.arguments
-        self.failed = result is None or has_failed(result)
+        self.may_have_failed = result is None or may_have_failed(result)
         self._counter = counter
         self._shows_code = (
             result is not None and _SOURCE.search(result.content, 0, 2_000) is not None
         )
         self._start = f"{result.id if result else id} {self.name}("
         self._end = ")"
-        if self.failed:
+        if result is None or result.is_error:
             self._end += " → no result" if result is None else " → failed"
-        brief = _brief(call)
-        self.line = Piece(self._start + brief + self._end, counter)
-        self._arguments = _quotable(written(call), counter, self.line) if "…" in brief else []
+        values = written(call)
+        self._briefs = _briefs(values)
+        self._has_more = len(values) > len(self._briefs)
+        self._is_lone = len(values) == 1
+        self.line = Piece(self._line(self._briefs), counter)
+        self._arguments = {
+            key: (text, _quotable(split(text, counter, is_output=False), self.line))
+            for key, text in values.items()
+            if self._briefs.get(key) != text
+        }
         self._output: list[Piece] = []
-        # Arguments that fit on the step's line take the place of their short form there.
-        self._inline = None
-        if len(self._arguments) == 1 and self._arguments[0].piece.text.isprintable():
-            self._inline = self._arguments[0].piece
-            self._inline.tokens = max(1, self._inline.tokens - counter.count_tokens(brief) - 3)
+        # An argument that fits on the step's line takes the place of its short form there.
+        self._inline: dict[str, Piece] = {}
+        for key, (text, offers) in self._arguments.items():
+            if key in self._briefs and len(offers) == 1 and text.isprintable():
+                piece = self._inline[key] = offers[0].piece
+                piece.tokens = max(1, piece.tokens - counter.count_tokens(self._briefs[key]) - 3)
 
     def offers(self, age: int, used: Set[str], *, with_output: bool) -> Iterator[Offer]:
         yield Offer(self.line, 0, self.line.names)
-        yield from self._arguments
+        for _, offers in self._arguments.values():
+            yield from offers
         if self.result is None or not with_output:
             return
         self._output = pieces_of(self.result, self._counter)
@@ -123,63 +143,66 @@ class Step:
     def render(self, kept: Set[Piece]) -> Iterator[str]:
         if self.line not in kept:
             return
-        inline = self._inline if self._inline in kept else None
-        line = self._start + inline.text + self._end if inline else self.line.text
-        # An output of one line needs no fence: as a JSON string it cannot leave its quotes.
-        only = self._output[0] if len(self._output) == 1 else None
-        is_brief = only and only in kept and only.text.isprintable() and '"' not in only.text
-        yield f"{line} → {to_json(only.text).decode()}" if only and is_brief else line
-        if not inline:
-            yield from _quoted("arguments", [offer.piece for offer in self._arguments], kept)
-        if self._output and not is_brief:
-            yield from _quoted(
-                "", self._output, kept, numbered=self._output[-1].last > _NUMBERED_FROM
-            )
+        quotes = {
+            key: joined(text, spans)
+            for key, (text, offers) in self._arguments.items()
+            if (spans := [offer.piece.span for offer in offers if offer.piece in kept])
+        }
+        inline = {key: quotes.pop(key) for key in self._inline if key in quotes}
+        line, output = self._line(self._briefs | inline), self._quoted_output(kept)
+        # An output of one line needs no fence, if it has nothing that could close its quotes.
+        is_brief = output and len(self._output) == 1 and output.isprintable() and '"' not in output
+        yield f'{line} → "{output}"' if is_brief else line
+        yield from (fenced(quote, _name(key) or "arguments") for key, quote in quotes.items())
+        if output and not is_brief:
+            yield fenced(output)
+
+    def _line(self, values: dict[str, str]) -> str:
+        shown = []
+        for key, value in values.items():
+            # A lone command or path speaks for itself.
+            is_clear = self._is_lone and (not key or not _is_word(value) or len(value) >= _VALUE)
+            shown.append(value if is_clear else f"{_name(key)}={value}")
+        return self._start + ", ".join(shown + ["[…]"] * self._has_more) + self._end
+
+    def _quoted_output(self, kept: Set[Piece]) -> str:
+        spans = [piece.span for piece in self._output if piece in kept]
+        if not spans or self.result is None:
+            return ""
+        text = text_of(self.result)
+        return without_colour(joined(text, spans, numbered=text.count("\n") >= _NUMBERED_FROM))
 
 
-def _sentences(text: str, counter: TokenCalculator) -> list[Piece]:
-    found = [part for s in _SENTENCE.split(text) for part in segments(" ".join(s.split())) if part]
-    if len(found) > _MOST_SENTENCES:
-        middle = found[_MOST_SENTENCES // 2 : -_MOST_SENTENCES // 2]
-        standing = list(filter(is_standing, middle))[:_MOST_SENTENCES]
-        found = [
-            *found[: _MOST_SENTENCES // 2],
-            "…",
-            *standing,
-            "…",
-            *found[-_MOST_SENTENCES // 2 :],
-        ]
-    return [Piece(sentence.strip(), counter, index=index) for index, sentence in enumerate(found)]
+def _sentences(text: str, prose: Iterable[Span], counter: TokenCalculator) -> list[Piece]:
+    """Of very many sentences: those at either end, and any rules and decisions between."""
+    spans = [span for region in prose for span in phrases(text, *region, SENTENCE_END)]
+    half = _MOST_SENTENCES // 2
+    middle = spans[half:-half]
+    if middle:
+        standing = [(start, end) for start, end in middle if is_standing(text[start:end])]
+        spans = [*spans[:half], *standing[:_MOST_SENTENCES], *spans[-half:]]
+    return [Piece(text[slice(*span)], counter, span, index) for index, span in enumerate(spans)]
 
 
-def _quotable(text: str, counter: TokenCalculator, anchor: Piece) -> list[Offer]:
+def _quotable(pieces: list[Piece], anchor: Piece) -> list[Offer]:
     """The agent's own code or arguments, which it may need again line for line."""
-    pieces = split(text, counter, is_output=False) if text else []
     return [Offer(piece, 0, piece.names | lines_in(piece.text), anchor=anchor) for piece in pieces]
 
 
-def _quoted(
-    label: str, pieces: list[Piece], kept: Set[Piece], *, numbered: bool = False
-) -> Iterator[str]:
-    """The kept pieces in a fence that is longer than any inside it, so that none can close it."""
-    if chosen := [piece for piece in pieces if piece in kept]:
-        text = joined(chosen, lambda _, piece: f"…line {piece.first}" if numbered else "…")
-        fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`{3,}", text))])
-        yield f"{fence}{label}\n{text}{'' if pieces[-1] in kept else ' …'}\n{fence}"
-
-
-def _brief(call: ToolCall) -> str:
+def _briefs(values: dict[str, str]) -> dict[str, str]:
     """The values of a call, each cut short; of many, the longest."""
-    texts = {
-        key: well_formed(value) if isinstance(value, str) else to_json(value).decode()
-        for key, value in call.args.items()
+    longest = sorted(values, key=lambda key: len(values[key]))[-_MOST_VALUES:]
+    return {
+        key: clipped(text, _WORD if _is_word(text) else _VALUE)
+        for key, text in values.items()
+        if key in longest
     }
-    longest = sorted(texts, key=lambda key: len(texts[key]))[-_MOST_VALUES:]
-    shown = []
-    for key in filter(longest.__contains__, texts):
-        is_word = not any(mark in texts[key] for mark in " ,\n")
-        value = one_line(texts[key], _WORD if is_word else _VALUE)
-        # A lone command or path speaks for itself.
-        is_clear = len(texts) == 1 and (not is_word or len(value) >= _VALUE)
-        shown.append(value if is_clear else f"{one_line(well_formed(key), _VALUE)}={value}")
-    return ", ".join(shown + ["…"] * (len(texts) > _MOST_VALUES))
+
+
+def _is_word(text: str) -> bool:
+    return not any(mark in text for mark in " ,\n")
+
+
+def _name(key: str) -> str:
+    """An argument's name, such that it can follow a fence."""
+    return one_line(well_formed(key), _VALUE).replace("`", "'")

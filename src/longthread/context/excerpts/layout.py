@@ -1,7 +1,7 @@
-"""Lays serialised data out for reading, with nothing lost.
+"""Lays out, with nothing lost, a value that Longthread itself wrote as JSON.
 
-Envelopes and double escaping go, like records become rows under one header, and what all records
-share is said once. Values stay JSON, and numbers keep their spelling.
+Like records become rows under one header, and what all records share is said once. Values stay
+JSON and numbers keep their spelling, but a text of several lines is shown as it is.
 """
 
 from __future__ import annotations
@@ -13,39 +13,25 @@ from typing import Any
 
 import msgspec
 
-from longthread.messages import Json, ToolCall, to_json
-from longthread.text import well_formed, without_colour
+from longthread.messages import Json, to_json
 
 _WORTH_TIGHTENING = 256  # characters
 _LINE = 160
-_DEEPEST_ENVELOPE = 8
 _MOST_VALUES = 200_000  # to lay out; as Python objects they take twenty times their size
 _TABLE_COLUMNS, _TABLE_ROW = 12, 400  # beyond these, a reader loses track of the columns
 
 
-def tightened(text: str, call: ToolCall) -> str:
-    """A new result as the model is to see it. What may be the text of a file keeps its bytes."""
-    text = without_colour(text)
-    if len(text) < _WORTH_TIGHTENING or (value := _parse(text)) is None:
+def tightened(text: str) -> str:
+    """A text whose last line is such a value, with the value laid out if that is shorter."""
+    start = text.rfind("\n") + 1
+    line = text[start:]
+    if len(line) < _WORTH_TIGHTENING or line[0] not in "{[" or line.count(",") > _MOST_VALUES:
         return text
-    is_file = ".json" in call.arguments
-    if (inner := _unwrapped(value)) is not None:
-        tight = without_colour(inner) if is_file else readable(inner)
-    elif is_file or "\n" in text.strip():
+    try:
+        tight = "\n".join(_lines(_decode(line), "", ""))
+    except (ValueError, RecursionError):
         return text
-    else:
-        tight = _laid_out(value) or text
-    return tight if len(tight) < len(text) else text
-
-
-def readable(text: str) -> str:
-    """The text as excerpts and `recall` show it, and number its lines."""
-    text = without_colour(well_formed(text))
-    if (value := _parse(text)) is None:
-        return _indented(text) if _is_huge(text) else text
-    if (inner := _unwrapped(value)) is not None:
-        return readable(inner)
-    return _laid_out(value) or text
+    return text[:start] + tight if len(tight) < len(line) else text
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> Json:
@@ -62,50 +48,6 @@ _decode = json.JSONDecoder(
 ).decode
 
 
-def _parse(text: str) -> Any:
-    if not text[:64].lstrip().startswith(("{", "[")) or _is_huge(text):
-        return None
-    try:
-        return _decode(text)
-    except (ValueError, RecursionError):
-        return None
-
-
-def _is_huge(text: str) -> bool:
-    is_envelope = '"text"' in text[:64]  # whose commas are all inside one string
-    return len(text) > _MOST_VALUES and not is_envelope and text.count(",") > _MOST_VALUES
-
-
-def _indented(text: str) -> str:
-    """JSON with a value a line, at the cost of no Python object for any."""
-    try:
-        return msgspec.json.format(text, indent=1)
-    except (ValueError, RecursionError):
-        return text
-
-
-def _unwrapped(value: Any, depth: int = 0) -> str | None:
-    """The text of an MCP envelope that holds nothing else."""
-    if depth > _DEEPEST_ENVELOPE:
-        return None
-    if isinstance(value, list):
-        texts = [_unwrapped(item, depth + 1) if isinstance(item, dict) else None for item in value]
-        return "\n".join(filter(None, texts)) if texts and None not in texts else None
-    filled = {key for key, item in value.items() if item is not None and item is not False}
-    if filled == {"type", "text"} and value["type"] == "text" and isinstance(value["text"], str):
-        return well_formed(value["text"])
-    if filled == {"content"} and isinstance(value["content"], list):
-        return _unwrapped(value["content"], depth)
-    return None
-
-
-def _laid_out(value: Any) -> str | None:
-    try:
-        return "\n".join(_lines(value, "", ""))
-    except RecursionError:
-        return None
-
-
 def _dump(value: Any) -> str:
     return to_json(value).decode()
 
@@ -120,12 +62,9 @@ def _lines(value: Any, label: str, indent: str) -> Iterator[str]:
     if _is_short(value, text):
         yield f"{indent}{label}{text}"
     elif isinstance(value, str):
-        if (nested := _parse(value)) is not None:
-            yield from _lines(nested, f"{label} (JSON text)", indent)
-        else:
-            lines = without_colour(well_formed(value)).split("\n")
-            yield f"{indent}{label} text of {len(lines)} lines"
-            yield from lines  # not indented, so that they can be quoted exactly
+        lines = value.split("\n")
+        yield f"{indent}{label} text of {len(lines)} lines"
+        yield from lines  # not indented, so that they can be quoted exactly
     else:
         members = _labelled(value)
         head = f"{indent}{label} " if label else indent
@@ -142,7 +81,7 @@ def _lines(value: Any, label: str, indent: str) -> Iterator[str]:
 def _is_short(value: Any, text: str) -> bool:
     if len(text) <= _LINE or isinstance(value, msgspec.Raw | int):
         return True
-    return isinstance(value, str) and "\n" not in value and not value.startswith(("{", "["))
+    return isinstance(value, str) and "\n" not in value
 
 
 def _labelled(value: Json | list[Any]) -> list[tuple[str, Any]]:

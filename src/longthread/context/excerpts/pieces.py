@@ -3,30 +3,37 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
-from itertools import groupby, islice
-from operator import attrgetter
+from bisect import bisect
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
-from longthread.context.excerpts.layout import readable
-from longthread.context.excerpts.noise import cleaned, without_markup
+from longthread.context.excerpts.gaps import Span
+from longthread.context.excerpts.noise import is_noise, unseen_spans
 from longthread.context.signals import error_places, places_of, reports_error
-from longthread.messages import Message, TokenCalculator, ToolCall, calls_of
-from longthread.text import well_formed
+from longthread.messages import Message, TokenCalculator, ToolCall, calls_of, to_json
+from longthread.text import COLOUR, is_blank, well_formed, without_colour
 
-_SMALLEST_PIECE, _LARGEST_PIECE, _LONG_LINE = 30, 120, 320  # characters
+# Sizes are in characters. Short lines are joined into pieces, which are larger in a longer text.
+_SMALLEST_PIECE, _LARGEST_PIECE = 30, 120
+_LONG_LINE = 320  # a longer one is cut into several pieces
 # Of a longer text only the ends are split, and the places that show an error or a wanted word.
-_LARGE, _HEAD, _TAIL, _MOST_PLACES = 80_000, 60_000, 10_000, 50
+REACH = 80_000
+_MOST_PLACES = 50  # for each wanted word
+_LONGEST_COLOUR = 48
 
-_NOISE_LINES = 3  # a longer stretch of noise is marked as a gap
-
-_NO_DATA = re.compile(r"(?:[^\W\d]|[ ,|\t%#/-]|(?<=\w)\d)+(?<!,)")
+_NO_DATA = re.compile(r"(?:[^\W\d]|[ ,|\t%#/-]|(?<=\w)\d)+(?<!,)\r?")
 _WORD = re.compile(r"/?\w[\w.@-]{2,}\w", re.ASCII)
-_SEGMENT = re.compile(r".{80,240}(?:[.;,。；，]\s?|\s)|.{1,240}", re.DOTALL)
-# A line that says what the lines under it are: a definition, a record, a table or a section.
+# A long line is best cut at an edge of a record of JSON or at an escaped line break, else before a
+# key, else between phrases.
+_SEGMENT = re.compile(
+    r".{40,200}?(?:[}\]], ?(?=[{\[\"])|\[(?=\{)|\\n)|.{80,200}, ?(?=\"\w)"
+    r"|.{80,240}(?:[.;,。；，]\s?|\s)|.{1,240}",
+    re.DOTALL,
+)
+# A line that says what the lines under it are: a definition, a record or a section.
 _HEADING = re.compile(
     r"[\s\d:]*(?:(?:export |public |pub |async )*(?:def|class|function|func|fn|interface) \w"
-    r"|(?:\".{0,80}\": |- )?(?:by \S+ )?\d+ (?:rows of \[|items)|- \"|\"[^\"]*\":(?: \"|$))"
-    r"|#{1,4} [A-Z]|_{3,} \w|Traceback \(|\+\+\+ "
+    r"|\"[^\"]*\": [{\[]$)|#{1,4} [A-Z]|_{3,} \w|Traceback \(|\+\+\+ "
 )
 
 
@@ -34,22 +41,23 @@ class Piece:
     """A few lines that belong together, or a part of a long one.
 
     Attributes:
+        span: Where it lies in the text that it was cut from.
         names: The paths, ids, figures and symbols in it.
         parent: What it cannot be understood without: its table's header, its function's name.
     """
 
-    __slots__ = ("first", "index", "is_error", "last", "names", "parent", "text", "tokens")
+    __slots__ = ("index", "is_error", "is_noise", "names", "parent", "span", "text", "tokens")
 
     def __init__(
-        self, text: str, counter: TokenCalculator, parent: Piece | None = None, index: int = -2
+        self, text: str, counter: TokenCalculator, span: Span = (0, 0), index: int = -2
     ) -> None:
         self.text = text
         self.tokens = counter.count_tokens(text) + 1
         self.names = names_in(text)
-        self.parent = parent
+        self.span = span
         self.index = index
-        self.first = self.last = 0
-        self.is_error = False
+        self.parent: Piece | None = None
+        self.is_error = self.is_noise = False
 
 
 def names_in(text: str) -> frozenset[str]:
@@ -57,34 +65,29 @@ def names_in(text: str) -> frozenset[str]:
     return frozenset(
         [
             word.lstrip("/")
-            for word in _WORD.findall(text)
+            for word in _WORD.findall(text.replace("\\n", " "))  # a line break within JSON
             if not (word.isalpha() and (word.islower() or word.istitle()))
         ]
     )
 
 
-def segments(line: str) -> list[str]:
-    """A long line cut between phrases; a short one whole."""
-    return _SEGMENT.findall(line) if len(line) > _LONG_LINE else [line]
-
-
 def text_of(message: Message) -> str:
-    """All that a message says, as excerpts and `recall` number its lines."""
+    """All that a message says, as it was said. Marks and `recall` number the lines of this."""
     if "text" not in message.memo:
-        said = readable(message.content) if message.role == "tool" else well_formed(message.content)
-        calls = (f"{c.name}: {readable(c.raw or c.arguments)}" for c in calls_of(message))
-        message.memo["text"] = "\n".join(filter(None, [said, *calls]))
+        calls = (f"{call.name}: {call.raw or call.arguments}" for call in calls_of(message))
+        message.memo["text"] = well_formed("\n".join(filter(None, [message.content, *calls])))
     text: str = message.memo["text"]
     return text
 
 
-def written(call: ToolCall) -> str:
-    """A call's arguments as text; a lone string needs no key or quotes."""
-    match list(call.args.values()):
-        case [str() as only]:
-            return well_formed(only)
-        case _:
-            return readable(call.arguments)
+def written(call: ToolCall) -> dict[str, str]:
+    """Each argument of a call as text: a string as it is, and any other value as JSON."""
+    if call.malformed:
+        return {"": well_formed(call.raw or "")}
+    return {
+        key: well_formed(value) if isinstance(value, str) else to_json(value).decode()
+        for key, value in call.args.items()
+    }
 
 
 def pieces_of(
@@ -99,31 +102,87 @@ def pieces_of(
 
 
 def split(
-    text: str, counter: TokenCalculator, *, is_output: bool, wanted: Iterable[str] = ()
+    text: str,
+    counter: TokenCalculator,
+    *,
+    is_output: bool,
+    wanted: Iterable[str] = (),
+    reach: int = REACH,
 ) -> list[Piece]:
-    """A tool's output loses its noise on the way; anyone else's text is kept to the letter."""
+    """A text's pieces, in order. In a tool's output, errors and likely noise are told apart."""
+    size = min(_LARGEST_PIECE, _SMALLEST_PIECE + len(text) // 200)
+    regions = _regions(text, wanted, reach)
+    pieces = pieces_in(text, regions, counter, size, is_output=is_output)
+    if is_output:
+        has_errors = len(text) > REACH or reports_error(text)
+        unseen = [edge for span in unseen_spans(text) for edge in span]
+        for piece in pieces:
+            is_unseen = bool(unseen and bisect(unseen, sum(piece.span) // 2) % 2)
+            piece.is_noise = is_unseen or is_noise(piece.text)
+            piece.is_error = has_errors and reports_error(piece.text)
+    return pieces
+
+
+def pieces_in(
+    text: str,
+    regions: Iterable[Span],
+    counter: TokenCalculator,
+    size: int = _SMALLEST_PIECE,
+    *,
+    is_output: bool = False,
+) -> list[Piece]:
+    """The pieces of these parts of a text. Lines are joined up to `size` characters."""
     pieces: list[Piece] = []
     headings: list[tuple[float, Piece]] = []
-    size = min(_LARGEST_PIECE, _SMALLEST_PIECE + len(text) // 200)
-    has_errors = is_output and (len(text) > _LARGE or reports_error(text))
-    for first, last, block, is_heading in _blocks(_lines(text, is_output, wanted), size):
-        indent = len(block) - len(block.lstrip())
-        depth = indent - 0.5 if is_heading and _governs_its_level(block) else indent
-        while headings and headings[-1][0] >= depth:
-            headings.pop()
-        piece = Piece(block, counter, headings[-1][1] if headings else None, len(pieces))
-        piece.first, piece.last = first, last
-        piece.is_error = has_errors and reports_error(block)
-        pieces.append(piece)
-        if is_heading:
-            headings.append((depth, piece))
+    for region in regions:
+        for start, end, is_heading in _blocks(text, *region, size):
+            block = without_colour(text[start:end]) if is_output else text[start:end]
+            indent = len(block) - len(block.lstrip())
+            depth = indent - 0.5 if is_heading and _governs_its_level(block) else indent
+            while headings and headings[-1][0] >= depth:
+                headings.pop()
+            piece = Piece(block, counter, (start, end), len(pieces))
+            piece.parent = headings[-1][1] if headings else None
+            pieces.append(piece)
+            if is_heading:
+                headings.append((depth, piece))
     return pieces
+
+
+def phrases(text: str, start: int, end: int, stops: re.Pattern[str]) -> Iterator[Span]:
+    """Prose cut where `stops` matches, and long sentences again, less the white space between."""
+    cuts = (stop.end() for stop in stops.finditer(text, start, end))
+    for cut in (*cuts, end):
+        sentence = text[start:cut]
+        if bare := sentence.strip():
+            start += len(sentence) - len(sentence.lstrip())
+            yield from _segments(text, start, start + len(bare))
+        start = cut
+
+
+def _segments(text: str, start: int, end: int) -> Iterator[Span]:
+    """A long line cut between phrases; a short one whole."""
+    if end - start <= _LONG_LINE:
+        yield start, end
+        return
+    while segment := _SEGMENT.match(text, start, end):
+        cut = _outside_colour(text, segment.end())
+        if not segment[0].isspace():
+            yield start, cut
+        start = cut
+
+
+def _outside_colour(text: str, cut: int) -> int:
+    """The cut, moved on if it would leave half of a colour code on either side."""
+    escape = text.rfind("\x1b", max(0, cut - _LONGEST_COLOUR), cut)
+    code = COLOUR.match(text, escape) if escape >= 0 else None
+    return max(cut, code.end()) if code else cut
 
 
 def _governs_its_level(heading: str) -> bool:
     """Tables, sections and numbered listings do not indent what belongs to them."""
     bare = heading.lstrip()
-    return bare[0] in "#+|_0123456789" or _is_table_header(bare)
+    return bare[:1] in "#+|_0123456789" or _is_table_header(bare)
 
 
 def _is_table_header(line: str) -> bool:
@@ -135,83 +194,43 @@ def _is_table_header(line: str) -> bool:
     )
 
 
-def _lines(text: str, is_output: bool, wanted: Iterable[str]) -> Iterator[tuple[int, int, str]]:
-    """The lines with their first and last numbers: a run of equal lines is one, with its count."""
-    number, position = 1, 0
-    for start, end in _regions(text, wanted):
-        number += text.count("\n", position, start)
-        region, position = text[start:end], end
-        lines = (
-            map(cleaned, without_markup(region).split("\n")) if is_output else region.split("\n")
-        )
-        for line, run in groupby(lines):
-            count = len(list(run))
-            if count > 2 and line:
-                yield number, number + count - 1, f"{line} [×{count}]"
-            else:
-                yield from ((number + n, number + n, line) for n in range(min(count, 2)))
-            number += count
-        number -= 1
-
-
-def _regions(text: str, wanted: Iterable[str]) -> Iterator[tuple[int, int]]:
-    if len(text) <= _LARGE:
+def _regions(text: str, wanted: Iterable[str], reach: int) -> Iterator[Span]:
+    if len(text) <= reach:
         yield 0, len(text)
         return
     places = [*error_places(text, _MOST_PLACES * 20)]
     places += (place for word in islice(wanted, 8) for place in places_of(word, text, _MOST_PLACES))
-    spans = [(0, _HEAD), *((place, place) for place in places), (len(text) - _TAIL, len(text))]
+    head, tail = (0, reach * 3 // 4), (len(text) - reach // 8, len(text))
     done = 0
-    for start, end in sorted(spans):
+    for start, end in sorted([head, tail, *((place, place) for place in places)]):
         start = max(
             done, start - _LONG_LINE, text.rfind("\n", max(0, start - _LONG_LINE), start) + 1
         )
         line_end = text.find("\n", end, end + _LONG_LINE)
         end = min(len(text), end + _LONG_LINE) if line_end < 0 else line_end
         if start < end:
-            yield start, end
-            done = end + 1
+            done = _outside_colour(text, end)
+            yield _outside_colour(text, start), done
 
 
-def _blocks(
-    lines: Iterable[tuple[int, int, str]], size: int
-) -> Iterator[tuple[int, int, str, bool]]:
-    """Join short lines up to a gap or a heading, and cut long ones between phrases."""
-    block, first, last, after_gap = "", 0, 0, True
-    for number, end, line in lines:
-        is_blank = not line or line.isspace()
-        is_heading = not is_blank and bool(
-            _HEADING.match(line, 0, _LONG_LINE) or (after_gap and _is_table_header(line))
+def _blocks(text: str, start: int, end: int, size: int) -> Iterator[tuple[int, int, bool]]:
+    """Join short lines up to a blank one or a heading, and cut long ones between phrases."""
+    block: Span | None = None
+    after_blank = True
+    for line in text[start:end].split("\n"):
+        stop, blank = start + len(line), is_blank(line)
+        is_heading = not blank and bool(
+            _HEADING.match(line, 0, _LONG_LINE) or (after_blank and _is_table_header(line))
         )
-        after_gap = is_blank
-        if block and (
-            is_blank or is_heading or number != last + 1 or len(block) + len(line) > size
-        ):
-            yield first, last, block, False
-            block = ""
-        if len(line) > _LONG_LINE:
-            for index, segment in enumerate(segments(line)):
-                yield number, end, segment, is_heading and not index
-        elif is_heading:
-            yield number, end, line, True
-        elif not is_blank:
-            block, first, last = (f"{block}\n{line}", first, end) if block else (line, number, end)
+        after_blank = blank
+        if block and (blank or is_heading or stop - block[0] > size):
+            yield *block, False
+            block = None
+        if is_heading or len(line) > _LONG_LINE:
+            for segment in _segments(text, start, stop):
+                yield *segment, is_heading and segment[0] == start
+        elif not blank:
+            block = block[0] if block else start, stop
+        start = stop + 1
     if block:
-        yield first, last, block, False
-
-
-def joined(pieces: Iterable[Piece], gap: Callable[[Piece | None, Piece], str]) -> str:
-    """Pieces of one text, in order. `gap` gives the line that marks what is missing before one."""
-    parts: list[str] = []
-    before: Piece | None = None
-    for piece in sorted(pieces, key=attrgetter("index")):
-        same_line = before is not None and before.last == piece.first
-        follows = piece.index == (before.index + 1 if before else 0)
-        if not follows or (before and piece.first - before.last > _NOISE_LINES):
-            line_break = "\n" if before else ""
-            parts.append(" … " if same_line else f"{line_break}{gap(before, piece)}\n")
-        elif before and not same_line:
-            parts.append("\n")
-        parts.append(piece.text)
-        before = piece
-    return "".join(parts)
+        yield *block, False

@@ -43,7 +43,10 @@ def lines_in(text: str) -> set[str]:
 def keys_of(message: Message) -> frozenset[str]:
     """The names in a message, and unless it is a tool's, its lines."""
     if "keys" not in message.memo:
-        texts = (message.content, *map(written, calls_of(message)))
+        texts = (
+            message.content,
+            *(t for call in calls_of(message) for t in written(call).values()),
+        )
         text = "\n".join(text[:_MOST_TEXT] for text in texts)
         names = names_in(text)
         message.memo["keys"] = names if message.role == "tool" else names | lines_in(text)

@@ -12,6 +12,7 @@ from longthread.context.excerpts.pieces import Piece
 
 _GAP_TOKENS = 5  # the price of standing apart from a neighbour: a mark, and the reader's effort
 _REPEAT = 0.05  # what a piece is still worth once the same text has been kept elsewhere
+_NOISE = 0.001  # what looks like noise gets only the room that nothing else wants
 _BRIDGE_TOKENS = 10  # a gap this small is closed, so that code stays in one piece
 _NEAR_ENOUGH = 0.9
 
@@ -41,8 +42,14 @@ class Selection:
     """
 
     def __init__(
-        self, room: int, weights: Mapping[str, float], covered: Iterable[str] = ()
+        self,
+        room: int,
+        weights: Mapping[str, float],
+        covered: Iterable[str] = (),
+        *,
+        mark_tokens: float = _GAP_TOKENS / 2,
     ) -> None:
+        self._mark_tokens = mark_tokens
         self.room: float = room
         self.kept: dict[Piece, None] = {}
         self._weights = weights
@@ -89,7 +96,7 @@ class Selection:
             if heap and density < -heap[0][0] * _NEAR_ENOUGH:
                 heapq.heappush(heap, (-density, place))
             elif self.take(needed):
-                self.room -= gaps / 2
+                self.room -= gaps / _GAP_TOKENS * self._mark_tokens
                 self._covered.update(offer.keys)
                 for neighbour in neighbours:  # it has just become cheaper
                     heapq.heappush(heap, (-density, neighbour))
@@ -109,7 +116,7 @@ class Selection:
             weight_of, unused = self._weights.get, offer.unused
             # An exact sum, so that the order of a set cannot change a choice.
             worth += math.fsum([weight_of(key, unused) for key in keys])
-        return worth
+        return worth * _NOISE if offer.piece.is_noise else worth
 
     def _needed(self, offer: Offer) -> list[Piece]:
         needed = [offer.piece]

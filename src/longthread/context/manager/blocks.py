@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 from longthread.context.digest import DigestStrategy
 from longthread.context.excerpts.excerpt import excerpt
+from longthread.context.excerpts.gaps import Span, joined
 from longthread.context.excerpts.reuse import Focus
 from longthread.context.history import History
 from longthread.context.manager.custom import Tokenizer
-from longthread.context.manager.strategies import CompressionStrategy
+from longthread.context.manager.strategies import BuiltIn, CompressionStrategy
 from longthread.errors import BudgetError, ConfigError, ContextWarning
 from longthread.messages import Message, SystemMessage
 
@@ -88,13 +89,39 @@ def _too_long(block: MemoryBlock, size: int, limit: int) -> str:
 
 
 def _cut(block: MemoryBlock, limit: int, counter: Tokenizer) -> str:
-    message = block.message
-    if compress := getattr(block.strategy, "compress", None):
-        lines = [{"role": "user", "content": line} for line in block.content.splitlines()]
-        try:
-            kept = compress(lines, limit, counter)
-        except BudgetError:  # not even one line fits
-            kept = lines
-        message = message.with_text("\n".join(line["content"] for line in kept))
-    text = excerpt(message, limit, counter, Focus(History()))
+    text = _by_strategy(block, limit, counter)
+    text = text or excerpt(block.message, limit, counter, Focus(History()))
     return text if counter.count_tokens(text) <= limit else ""
+
+
+def _by_strategy(block: MemoryBlock, limit: int, counter: Tokenizer) -> str:
+    """The lines that the block's strategy keeps; nothing if it has none, or they never fit."""
+    compress, room = getattr(block.strategy, "compress", None), limit
+    while compress and room > 0:
+        lines = [{"role": "user", "content": line} for line in block.content.split("\n")]
+        try:
+            kept = [line["content"] for line in compress(lines, room, counter)]
+        except BudgetError:  # not even one line fits
+            break
+        if (spans := _spans(block.content, kept)) is not None:
+            text = joined(block.content, spans, numbered=True)
+        elif isinstance(block.strategy, BuiltIn):  # it cut a line, under an id that means nothing
+            break
+        else:
+            text = "\n".join(kept)  # the strategy's own words
+        if (excess := counter.count_tokens(text) - limit) <= 0:
+            return text
+        room = min(room - excess, room * 3 // 4)  # a strategy may not heed a small change
+    return ""
+
+
+def _spans(content: str, lines: list[str]) -> list[Span] | None:
+    """Where these lines stand in the content; None unless all are there, in this order."""
+    spans: list[Span] = []
+    framed, start = f"\n{content}\n", 0
+    for line in lines:
+        if (start := framed.find(f"\n{line}\n", start)) < 0:
+            return None
+        spans.append((start, start + len(line)))
+        start += len(line) + 1
+    return spans

@@ -39,7 +39,7 @@ class CompressionStrategy(ABC):
         """The messages to keep, in OpenAI's format. You may change their text, or add new ones."""
 
 
-class _BuiltIn(CompressionStrategy):
+class BuiltIn(CompressionStrategy):
     @abstractmethod
     def narrow(self, turns: list[Turn], room: int, overflow: Overflow) -> list[Turn]:
         """Some of the turns. Those that are not required should take at most `room` tokens."""
@@ -55,7 +55,7 @@ class _BuiltIn(CompressionStrategy):
 
 
 @dataclass(frozen=True)
-class SlidingWindowStrategy(_BuiltIn):
+class SlidingWindowStrategy(BuiltIn):
     """Keeps the newest `keep_recent` messages, or as many as fit."""
 
     keep_system: bool = True
@@ -70,7 +70,7 @@ class SlidingWindowStrategy(_BuiltIn):
 
 
 @dataclass(frozen=True)
-class ImportanceStrategy(_BuiltIn):
+class ImportanceStrategy(BuiltIn):
     """Keeps the turns with the highest score: their roles' weight, decayed for each later turn.
 
     System messages compete like the others only if their weight is below 1.
@@ -99,7 +99,7 @@ class ImportanceStrategy(_BuiltIn):
 
 
 @dataclass(frozen=True)
-class DeduplicationStrategy(_BuiltIn):
+class DeduplicationStrategy(BuiltIn):
     """Drops turns that another repeats exactly, with any calls and results.
 
     With a threshold below 1, the copy that stays may go on with further sentences, as long as the
@@ -119,7 +119,7 @@ class DeduplicationStrategy(_BuiltIn):
 
 
 @dataclass(frozen=True)
-class HybridStrategy(_BuiltIn):
+class HybridStrategy(BuiltIn):
     """Applies strategies in order, until the conversation is small enough."""
 
     strategies: Sequence[CompressionStrategy | DigestStrategy]
@@ -161,7 +161,7 @@ def policy_for(strategy: Any, depth: float = _DEPTH) -> Policy:
 def _apply(strategy: Any, turns: list[Turn], room: int, overflow: Overflow) -> list[Turn]:
     if isinstance(strategy, DigestStrategy):
         return strategy.select(overflow)
-    if isinstance(strategy, _BuiltIn) and type(strategy).compress is _BuiltIn.compress:
+    if isinstance(strategy, BuiltIn) and type(strategy).compress is BuiltIn.compress:
         return strategy.narrow(turns, room, overflow)
     return overflow.with_required(ask_strategy(strategy.compress, turns, room, overflow))
 

@@ -1,0 +1,1 @@
+"""Whether views show the bytes of the original, and `recall` gives the rest."""

@@ -1,0 +1,23 @@
+"""Reads back, or searches for, what views leave out."""
+
+from longthread.context.recall.tool import (
+    DESCRIPTION,
+    NAMES,
+    PARAMETERS,
+    answer,
+    checked,
+    definition,
+    is_page,
+    recall,
+)
+
+__all__ = [
+    "DESCRIPTION",
+    "NAMES",
+    "PARAMETERS",
+    "answer",
+    "checked",
+    "definition",
+    "is_page",
+    "recall",
+]
