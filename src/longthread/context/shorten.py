@@ -115,12 +115,16 @@ def squeeze(history: History, turns: Set[Turn], budget: Budget, room: int) -> It
         if allowance < size(asks):
             yield from _cut_asks(history, asks, int(allowance * _ASK_SHARE), budget)
     # The largest give way first. A reply that is cut loses its thinking, so those with any go last.
-    thought: list[Message] = [
-        m for m in replies if isinstance(m, AIMessage) and (m.signed or m.items)
-    ]
-    for messages in (results + [m for m in replies if m not in thought], thought):
+    thoughtful = list(filter(_has_thinking, replies))
+    for messages in (results + [m for m in replies if not _has_thinking(m)], thoughtful):
         if excess() > 0:
             yield from _share(history, messages, size(messages) - excess(), counter)
+
+
+def _has_thinking(message: Message) -> bool:
+    return isinstance(message, AIMessage) and bool(
+        message.signed or message.items or message.reasoning
+    )
 
 
 def _cut_asks(

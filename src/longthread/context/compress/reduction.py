@@ -8,7 +8,7 @@ from longthread.context.compress.categories import Category
 from longthread.context.compress.draft import Draft
 from longthread.context.compress.extract import Extractor
 from longthread.context.excerpts.reuse import Focus
-from longthread.context.turn import Turn, is_fixed, sendable
+from longthread.context.turn import Turn, is_fixed
 from longthread.errors import BudgetError
 from longthread.messages import Message
 from longthread.text import one_line
@@ -29,6 +29,7 @@ class Reduction:
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
         self._focus = Focus(draft.history)
+        self._uncut: dict[str, Message] = {}
         self._floor = draft.settings.summarize_threshold // _CHARACTERS_PER_FLOOR_TOKEN
         sizes = {m.id: self._text_tokens(m) for m in self._long(draft.turns)}
         slack = {id: max(0, size - self._floor) for id, size in sizes.items()}
@@ -135,8 +136,9 @@ class Reduction:
         return count(form) - count(form.with_text(""))
 
     def _extractor(self, message: Message) -> Extractor:
-        """Always of the original, so that a second cut does not quote the first one's marks."""
-        return Extractor(sendable(message), self.draft.counter, self._focus)
+        """Always of the uncut text, so that a second cut does not quote the first one's marks."""
+        uncut = self._uncut.setdefault(message.id, self.draft.form(message))
+        return Extractor(uncut, self.draft.counter, self._focus)
 
 
 def _level(sizes: list[int], excess: int) -> int:

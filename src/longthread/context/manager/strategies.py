@@ -40,6 +40,8 @@ class CompressionStrategy(ABC):
 
 
 class BuiltIn(CompressionStrategy):
+    """A strategy that chooses among turns, and writes no text of its own."""
+
     @abstractmethod
     def narrow(self, turns: list[Turn], room: int, overflow: Overflow) -> list[Turn]:
         """Some of the turns. Those that are not required should take at most `room` tokens."""
