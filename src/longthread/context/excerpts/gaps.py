@@ -48,7 +48,7 @@ class Lines:
 
     def __init__(self, text: str) -> None:
         self._text = text
-        self._offset, self._number = 0, 1
+        self._offset, self._number, self._last_break = 0, 1, -1
 
     def name(self, start: int, end: int) -> str:
         """Such as `3-8`. An end that lies within a line has its column too, as in `3:81-8`."""
@@ -62,5 +62,6 @@ class Lines:
     def _place(self, offset: int) -> tuple[int, int]:
         """A character's line and column, both counted from 1."""
         self._number += self._text.count("\n", self._offset, offset)
+        self._last_break = max(self._last_break, self._text.rfind("\n", self._offset, offset))
         self._offset = offset
-        return self._number, offset - self._text.rfind("\n", 0, offset)
+        return self._number, offset - self._last_break

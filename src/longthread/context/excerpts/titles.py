@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from itertools import islice
 
 from longthread.context.excerpts.gaps import Span
 
 # A short line that is not indented, or is a tag; and has a file's name or the look of a title.
-_TITLE = re.compile(
-    r"\n((?=[ \t]*<[a-z]|\S)(?=[^\n]{1,200}$)"
-    r"(?:(?P<named>[^\n]*?\w\.[a-z]\w{0,9}(?![\w(]))|#{1,6} |[=*\[-]{2,}>? ?\w|(?:file|path)\w*:"
-    r"|[ \t]*<(?:file|doc|source|path))[^\n]*)",
-    re.IGNORECASE | re.MULTILINE,
+_TITLE = (
+    r"(?=[ \t]*+<[a-z]|\S)(?=[^\n]{1,200}+$)(?P<line>(?:"
+    r"(?P<named>(?:[^\n.]*+\.)+?(?<=\w\.)[a-z]\w{0,9}(?![\w(]))"
+    r"|#{1,6} |[=*\[-]{2,}>? ?\w|(?:file|path)\w*:|[ \t]*<(?:file|doc|source|path))[^\n]*)"
 )
+# A pattern that starts with a line feed is tried only there, which is far faster.
+_FIRST, _LATER = (re.compile(start + _TITLE, re.IGNORECASE | re.MULTILINE) for start in ("", "\n"))
 _WORDS = re.compile(r"[\w./\\-]*\w(?:[ \w./\\-]*\w)?")
 _MOST_LINES = 20_000  # a text with more such lines is a listing, which has no titles
 _SLICES = 50  # into which a text is cut, to see how widely lines of one form are spread
@@ -28,12 +30,11 @@ def titles(text: str) -> list[Span]:
     forms: dict[str, list[Span]] = defaultdict(list)
     naming: set[str] = set()
     seen: set[str] = set()
-    # A pattern that starts with a line feed is tried only there, which is far faster.
-    for _, match in zip(range(_MOST_LINES), _TITLE.finditer(f"\n{text}"), strict=False):
-        if match[1] not in seen:
-            seen.add(match[1])
-            form = _WORDS.sub("_", match[1]) + ("." if match["named"] else "")
-            forms[form].append((match.start(), match.end() - 1))
+    for match in filter(None, [_FIRST.match(text), *islice(_LATER.finditer(text), _MOST_LINES)]):
+        if (line := match["line"]) not in seen:
+            seen.add(line)
+            form = _WORDS.sub("_", line) + ("." if match["named"] else "")
+            forms[form].append(match.span("line"))
             if match["named"]:
                 naming.add(form)
 
