@@ -250,9 +250,9 @@ class TestTheRoomIsUsed:
     def test_a_message_that_was_cut_makes_way_for_results(self):
         thread = Thread([HumanMessage(rows(9_000))], compression_max_tokens=8_000)
         for _ in range(4):
-            thread.view()
+            thread.fit()
             thread.extend(batch(rows(1_900), rows(1_900, "item")))
-            assert thread.messages_for_model()[-2:] == list(thread[-2:])
+            assert thread.fit().messages[-2:] == list(thread[-2:])
 
 
 class TestRecall:
@@ -292,7 +292,7 @@ class TestRecall:
         found = list(pages(thread, thread[3].id))
         for start in range(0, 8, at_once):
             thread.extend(batch(*(asked := found[start : start + at_once]), name="recall"))
-            assert [m.content for m in thread.messages_for_model()[-len(asked) :]] == asked
+            assert [m.content for m in thread.fit().messages[-len(asked) :]] == asked
 
     def test_pages_add_up_though_the_budget_changes_between_them(self):
         thread, found = thread_of(batch(rows(3_000)), 4_000), ""

@@ -43,7 +43,7 @@ class Audit:
 
     def check_view(self) -> None:
         self.counts["views"] += 1
-        for shown in self.thread.messages_for_model():
+        for shown in self.thread.fit().messages:
             if self._seen.get(shown.id) is not shown:
                 self._seen[shown.id] = shown
                 if isinstance(shown, CompressedMessage):
