@@ -291,9 +291,6 @@ class ToolMessage(Message, frozen=True, tag="tool"):
     def with_text(self, text: str, *, keep_media: bool = True) -> Self:
         return replace(super().with_text(text, keep_media=keep_media), original=None)
 
-    def with_text(self, text: str, *, keep_media: bool = True) -> Self:
-        return replace(super().with_text(text, keep_media=keep_media), structured=False)
-
 
 ToolResult = ToolMessage
 
