@@ -198,7 +198,7 @@ class TestArrival:
         view = thread_of(batch(value, structured=True), 96_000).messages_for_model()
         assert file in view[-1].content
         assert json.dumps(self.RECORDS) in view[-1].content
-        assert Thread(view).messages_for_model()[-1].content == plain(view[-1].content)
+        assert not view[-1].structured  # or a thread made of this view would lay it out again
 
     @pytest.mark.parametrize(
         "text",

@@ -289,7 +289,8 @@ class ToolMessage(Message, frozen=True, tag="tool"):
         return {**super()._value(), "original": None}
 
     def with_text(self, text: str, *, keep_media: bool = True) -> Self:
-        return replace(super().with_text(text, keep_media=keep_media), original=None)
+        other = super().with_text(text, keep_media=keep_media)
+        return replace(other, original=None, structured=False)
 
 
 ToolResult = ToolMessage
