@@ -161,7 +161,7 @@ def test_memories_stay_within_the_budget_and_give_way_first(memory, agent, serve
     thread = thread.copy()
     thread.pop()
     thread.compression_max_tokens = 600
-    assert [message.content for message in thread.preview().messages] == [long]
+    assert [message.content for message in thread.view().messages] == [long]
 
 
 def test_a_digest_does_not_take_memories_for_the_users_words(memory, agent, server):

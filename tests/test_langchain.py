@@ -36,7 +36,7 @@ from longthread import (
     ToolResultHideRule,
     run_tool_call,
 )
-from longthread.messages import langchain as codec
+from longthread.integrations.langchain import middleware as codec
 
 
 @pytest.fixture(autouse=True)

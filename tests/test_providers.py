@@ -481,7 +481,7 @@ class TestRefusals:
 
         agent.invoke(HumanMessage("More.") | thread)
         assert thread.view().budget.tokens == 3_000
-        monkeypatch.setattr("longthread.thread.fitter.time.monotonic", lambda: 1e12)
+        monkeypatch.setattr("longthread.thread.limits.time.monotonic", lambda: 1e12)
         agent.invoke(HumanMessage("More.") | thread)
         assert thread.view().budget.tokens == 96_000
 

@@ -6,7 +6,7 @@ import pytest
 from sdk_loops import anthropic_turn, openai_turn
 from servers import Raw, Reply, delta, error, sse
 
-from longthread.messages import formats
+from longthread.wire import dicts
 
 SDKS = pytest.mark.parametrize("turn", [openai_turn, anthropic_turn])
 STREAMS = pytest.mark.parametrize("stream", [True, False])
@@ -80,12 +80,12 @@ def test_an_edited_turn_costs_only_itself_and_sends_what_a_cold_worker_would(
     chat = long_chat()[: length + 2]
     for end in (length - 2, length, length + 2):
         post(proxy, chat[:end])
-    starts, read = [], formats.read
-    monkeypatch.setattr(formats, "read", lambda *args: starts.append(args[2]) or read(*args))
+    starts, read = [], dicts.read
+    monkeypatch.setattr(dicts, "read", lambda *args: starts.append(args[2]) or read(*args))
     for text in ("Or rather this. " * 40, "No, that."):
         edited = [*chat[:-1], {"role": "user", "content": text}]
         post(proxy, edited)
-    assert starts == [length, length]
+    assert starts == [length + 1] * 2
 
     post(serve(upstream=server.url, budget=1_500), edited)
     assert server.bodies[-1] == server.bodies[-2]

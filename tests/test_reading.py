@@ -36,7 +36,7 @@ def steps(count, lines=40):
 def read_everything(thread):
     list(thread), list(reversed(thread)), thread[2], thread[:3], repr(thread), thread._repr_html_()
     thread.token_count(), thread.recall(query="page"), thread.branch.active_view(), thread.copy()
-    thread.view(), thread.preview(), thread.messages_for_model()
+    thread.view(), thread.messages_for_model()
 
 
 def sent_next(thread, **settings):

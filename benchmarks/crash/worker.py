@@ -17,8 +17,8 @@ from longthread import (
     ThreadConflictError,
     ToolCall,
 )
-from longthread.messages import chat
-from longthread.models.base import Request
+from longthread.messages import Request
+from longthread.wire.chat import dicts as chat
 from tests.checks import fault_in
 
 _HUNG_SECONDS = 60  # after which a child ends itself, and the trial fails

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import msgspec
 
 from longthread import Agent, AIMessage, HumanMessage, Model, Thread, ToolCall
-from longthread.models import Request
+from longthread.messages import Request
 
 BUDGET, STEPS_PER_REQUEST = 8_000, 10
 

@@ -10,8 +10,8 @@ from agent_context_manager.tokenizers import Tokenizer
 
 from benchmarks.growth.workload import Json
 from longthread import ContextManager, Thread, compress
-from longthread.messages import formats
 from longthread.tokens import DEFAULT_ENCODER, count_tokens
+from longthread.wire import dicts
 
 BUDGET = 96_000
 
@@ -35,7 +35,7 @@ def by_step(messages: list[Json]) -> Iterator[list[Json]]:
 def _thread(batches: Batches, messages: list[Json]) -> None:
     thread = Thread(compression_max_tokens=BUDGET)
     for batch in batches(messages):
-        thread.extend(message for _, message in formats.read(batch, start=len(thread)))
+        thread.extend(message for _, message in dicts.read(batch, start=len(thread)))
         thread.fit()
 
 

@@ -1,10 +1,11 @@
 # The public names, each loaded from its module when it is first used.
 
 from .agent import Agent
-from .agent.langchain import LangChainAdapter, LangChainMiddleware
 from .agent.parser import Parser
+from .compression.blocks import MemoryBlock
+from .compression.compress import Category, CompressedResult, Removal, acompress, compress
+from .compression.manager import ContextManager, OverflowPolicy
 from .config.schema import Config, init_config
-from .context.compress import Category, CompressedResult, Removal, acompress, compress
 from .context.digest import DigestStrategy
 from .context.hide_rules import (
     HideMode,
@@ -12,16 +13,13 @@ from .context.hide_rules import (
     message_matches_rule,
     resolve_full_tool_name,
 )
-from .context.manager.blocks import MemoryBlock
-from .context.manager.custom import Tokenizer
-from .context.manager.manager import ContextManager, OverflowPolicy
-from .context.manager.strategies import (
-    CompressionStrategy,
+from .context.strategies.custom import CompressionStrategy, Tokenizer
+from .context.strategies.dropping import (
     DeduplicationStrategy,
-    HybridStrategy,
     ImportanceStrategy,
     SlidingWindowStrategy,
 )
+from .context.strategies.hybrid import HybridStrategy
 from .context.view import View
 from .errors import (
     AuthenticationError,
@@ -52,9 +50,9 @@ from .graph.events import BaseCallback, GraphEvent, StdoutCallback
 from .graph.nodes import ConditionalBranch, Graph, Node, Parallel, Recursive, loop
 from .graph.runner import Runner
 from .graph.signals import NodeOutput, end_loop, passthrough, respond
+from .integrations.langchain.history import LangChainAdapter
+from .integrations.langchain.middleware import LangChainMiddleware
 from .memory.memory import Memory
-from .memory.pipeline.end_detector import EndDetector
-from .memory.pipeline.pipeline import Pipeline, build_pipeline
 from .memory.records import Record
 from .memory.search import Hit
 from .memory.splitter import TimeSplitter
@@ -65,6 +63,8 @@ from .messages import (
     CompressedMessage,
     HumanMessage,
     Message,
+    OutputFormat,
+    Request,
     StreamEvent,
     StreamEventKind,
     SystemMessage,
@@ -75,17 +75,17 @@ from .messages import (
     ToolMessage,
     ToolResult,
     ToolResultEvent,
+    ToolSpec,
     Usage,
     extract_assistant_text,
     extract_thinking,
 )
-from .messages.formats import to_dicts
 from .messages.images import ImageAttach, ImageMessage
-from .models import Model, Request
-from .models.base import OutputFormat, ToolSpec
+from .models import Model
 from .models.embeddings import Vector
-from .models.providers import Provider
 from .models.scripted import ScriptedModel
+from .pipeline.end_detector import EndDetector
+from .pipeline.pipeline import Pipeline, build_pipeline
 from .store import ChatProject, ChatSession
 from .text import printable
 from .thread import Thread
@@ -98,6 +98,8 @@ from .thread.placeholders import (
 from .tokens import EncoderType
 from .tools import Tool, ToolError, combine_tools, run_tool_call, tool
 from .tools.mcp import MCPClient, MCPPromptInfo, MCPResourceInfo
+from .wire.dicts import to_dicts
+from .wire.provider import Provider
 
 __all__ = [
     "AIMessage",

@@ -1,9 +1,8 @@
 """Bridges between blocking and async code, so that each piece of logic is written once.
 
-A blocking call can drive a coroutine in two ways. `run` and `iterate` take any coroutine, and wait
-for it on an event loop that the library owns. `run_here` and `iterate_here` need no loop and no
-switch of threads, but their coroutine must never suspend: where it `may_block` it waits by
-blocking, and it passes whatever needs a loop through `on_loop` or `looped`.
+`run` and `iterate` let a blocking call drive a coroutine. They hand it to an event loop that the
+library owns, unless its function is marked `loop_free`. Then they step through it on the caller's
+own thread, which saves a switch of threads for each step.
 """
 
 from __future__ import annotations
@@ -16,12 +15,15 @@ import os
 import queue
 import threading
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator
+from types import CodeType
 from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
 
 _IDLE_WORKER_SECONDS = 30
+_loop_free: dict[int, CodeType] = {}  # by id, since code objects are slow to hash
 
 
 class _Shared:
@@ -66,17 +68,38 @@ def finish(coroutine: Awaitable[T]) -> T:
     raise AssertionError("a coroutine that may block has suspended")
 
 
-def run_here(coroutine: Coroutine[Any, Any, T]) -> T:
-    """`run` on this thread, unless it has a loop, which would adopt the async generators."""
-    return run(coroutine) if running_loop() else finish(coroutine)
+def loop_free(function: F) -> F:
+    """Mark an async function that can run with no event loop.
+
+    Where it `may_block` it must wait by blocking, and pass all that may suspend through `on_loop`
+    or `looped`. The mark is on the code, so a subclass that overrides a method does not inherit it.
+    """
+    _loop_free[id(function.__code__)] = function.__code__
+    return function
 
 
-def iterate_here(
+def _is_loop_free(running: object) -> bool:
+    return id(getattr(running, "cr_code", None) or getattr(running, "ag_code", None)) in _loop_free
+
+
+def run(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Wait for a coroutine. Ctrl-C cancels it."""
+    # A loop on this thread would adopt the async generators that are started here.
+    if _is_loop_free(coroutine) and not running_loop():
+        return finish(coroutine)
+    return _run_on_loop(coroutine)
+
+
+def iterate(
     items: AsyncGenerator[T, None], run_ahead: Callable[[T], bool]
 ) -> Generator[T, None, None]:
-    """The same for `iterate`."""
-    if running_loop():
-        yield from iterate(items, run_ahead)
+    """Iterate over an async generator, which waits for its reader after each item.
+
+    A switch of threads costs more than a streamed word, so on the library's loop the generator
+    carries on at once after an item for which `run_ahead` is true.
+    """
+    if running_loop() or not _is_loop_free(items):
+        yield from _iterate_on_loop(items, run_ahead)
         return
     try:
         while True:
@@ -88,8 +111,10 @@ def iterate_here(
 
 
 async def on_loop(coroutine: Coroutine[Any, Any, T]) -> T:
-    """Await a coroutine that needs an event loop, from one that may have none."""
-    return run(coroutine) if may_block() else await coroutine
+    """Await any coroutine from one that may have no event loop."""
+    if may_block() and not _is_loop_free(coroutine):
+        return _run_on_loop(coroutine)
+    return await coroutine
 
 
 def looped(
@@ -98,11 +123,11 @@ def looped(
     """`on_loop` for an async generator."""
 
     async def waited_for() -> AsyncGenerator[T, None]:
-        with contextlib.closing(iterate(items, run_ahead)) as blocking:
+        with contextlib.closing(_iterate_on_loop(items, run_ahead)) as blocking:
             for item in blocking:
                 yield item
 
-    return waited_for() if may_block() else items
+    return waited_for() if may_block() and not _is_loop_free(items) else items
 
 
 def _library_loop() -> asyncio.AbstractEventLoop:
@@ -153,8 +178,7 @@ class _Job:
                 self._ended.acquire(timeout=2)
 
 
-def run(coroutine: Coroutine[Any, Any, T]) -> T:
-    """Wait for a coroutine. Ctrl-C cancels it."""
+def _run_on_loop(coroutine: Coroutine[Any, Any, T]) -> T:
     outbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
     job = _Job(coroutine, outbox)
     try:
@@ -173,14 +197,9 @@ async def on_library_loop(coroutine: Coroutine[Any, Any, T]) -> T:
     return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(coroutine, loop))
 
 
-def iterate(
+def _iterate_on_loop(
     items: AsyncGenerator[T, None], run_ahead: Callable[[T], bool]
 ) -> Generator[T, None, None]:
-    """Iterate over an async generator, which waits for its reader after each item.
-
-    A switch of threads costs more than a streamed word, so the generator carries on at once after
-    an item for which `run_ahead` is true.
-    """
     outbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
     async def pump() -> None:

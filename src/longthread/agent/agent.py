@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypedDict, Unpack, overload
 
 from longthread import runtime
 from longthread.agent.node import ModelNode
+from longthread.agent.note import write_note
 from longthread.agent.remembering import LongTermMemory, Remembering
 from longthread.agent.run import Run, own_call
 from longthread.agent.toolset import Toolset
@@ -30,7 +31,6 @@ from longthread.messages import (
 from longthread.models import Model, ModelSettings, ModelSource, open_model
 from longthread.thread import Thread
 from longthread.thread.fitter import Fitter
-from longthread.thread.thread import AGENT_PROMPT_ID
 from longthread.tools import DEFAULT_TIMEOUT, Tool, ToolSource, answer, as_call, failure
 
 
@@ -121,6 +121,7 @@ class Agent(ModelNode):
             raise ConfigError("nobody can approve a call inside a graph: set auto_tool_call=True")
         return reply.content
 
+    @runtime.loop_free
     async def ainvoke(self, thread: Conversation, **options: Unpack[RunOptions]) -> AIMessage:
         """Run until the model answers, or calls wait for approval, and return its last reply."""
         # A streamed graph hears this run, but not the runs that its tools make.
@@ -133,8 +134,7 @@ class Agent(ModelNode):
         return run.reply
 
     def invoke(self, thread: Conversation, **options: Unpack[RunOptions]) -> AIMessage:
-        run = runtime.run_here if type(self) is Agent else runtime.run  # a subclass may use asyncio
-        return run(self.ainvoke(thread, **options))
+        return runtime.run(self.ainvoke(thread, **options))
 
     def astream_events(
         self, thread: Conversation, **options: Unpack[RunOptions]
@@ -145,8 +145,7 @@ class Agent(ModelNode):
     def stream_events(
         self, thread: Conversation, **options: Unpack[RunOptions]
     ) -> Generator[StreamEvent, None, None]:
-        iterate = runtime.iterate_here if type(self) is Agent else runtime.iterate
-        return iterate(self.astream_events(thread, **options), _is_text)
+        return runtime.iterate(self.astream_events(thread, **options), _is_text)
 
     async def astream(
         self, thread: Conversation, **options: Unpack[RunOptions]
@@ -205,11 +204,11 @@ class Agent(ModelNode):
         await run.prepare()
         fitting = await run.begin()
         async with thread.log:
-            if not thread.engine().can_compact(fitting.budget):
+            if not fitting.engine.can_compact(fitting.budget):
                 return False
-        note = await run.write_note(fitting)
+        note = await write_note(self.model, thread, fitting, run.toolset)
         async with thread.log:
-            return thread.engine().compact(fitting.budget, note)
+            return fitting.engine.compact(fitting.budget, note)
 
     def _run(self, conversation: Conversation, options: RunOptions, *, stream: bool = False) -> Run:
         if unknown := options.keys() - RunOptions.__optional_keys__:
@@ -247,7 +246,7 @@ def _checked(memory: LongTermMemory | None) -> LongTermMemory | None:
 
 
 def _prompt(text: str | None) -> SystemMessage | None:
-    return None if text is None else SystemMessage(text, id=AGENT_PROMPT_ID)
+    return None if text is None else SystemMessage(text)
 
 
 def _is_text(event: StreamEvent) -> bool:

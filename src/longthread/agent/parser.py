@@ -20,15 +20,17 @@ from longthread.messages import (
     AIMessage,
     HumanMessage,
     Json,
+    OutputFormat,
     SystemMessage,
     ToolCall,
     ToolMessage,
+    ToolSpec,
     to_json,
 )
-from longthread.models import Model, ModelSettings, ModelSource, ToolSpec, open_model
-from longthread.models.base import OutputFormat
+from longthread.models import Model, ModelSettings, ModelSource, open_model
 from longthread.text import one_line
-from longthread.thread.fitter import Fitter, Fitting, Preamble
+from longthread.thread.budgeting import Preamble
+from longthread.thread.fitter import Fitter, Fitting
 from longthread.thread.log import Spent
 from longthread.tools.function import faults_of, without_titles
 
@@ -202,7 +204,9 @@ class _Extraction(Run):
 
     async def begin(self) -> Fitting:
         system = (self.prompt,) if self.prompt else ()
-        return self.fitter.begin(self.thread, Preamble(system, self.wanted.schemas))
+        return self.fitter.begin(
+            self.thread.log, self.thread.options.policy, Preamble(system, self.wanted.schemas)
+        )
 
     def offer(self, fitting: Fitting) -> Offer:
         return self.wanted

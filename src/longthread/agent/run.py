@@ -74,10 +74,10 @@ class Run:
         return traced.turn(self, self._steps())
 
     async def prepare(self) -> None:
-        preparation = self.model.prepare()
-        await (runtime.on_loop(preparation) if self.model.needs_loop else preparation)
+        await runtime.on_loop(self.model.prepare())
         await self.toolset.prepare()
 
+    @runtime.loop_free
     async def _steps(self) -> AsyncGenerator[StreamEvent, None]:
         try:
             await self.prepare()
@@ -153,29 +153,26 @@ class Run:
         self._note = ""
         async with self.thread.log:
             prompt = self.prompt or self.thread.log.history.system
-            return self.fitter.begin(self.thread, self.toolset.preamble(prompt))
+            return self.fitter.begin(
+                self.thread.log, self.thread.options.policy, self.toolset.preamble(prompt)
+            )
 
     def offer(self, fitting: Fitting) -> Offer:
-        return self.toolset.with_recall if fitting.offers_recall else self.toolset.plain
+        return self.toolset.options(with_recall=fitting.offers_recall)
 
     def _generate(self, view: View, offer: Offer) -> traced.Parts:
         request = offer.request(view.messages, self.thread, stream=self.stream)
-        parts = traced.generate(self.model, request)
-        return runtime.looped(parts, lambda _: True) if self.model.needs_loop else parts
+        return traced.generate(self.model, request)
 
     async def _view(self, fitting: Fitting) -> View:
-        async with self.thread.log:
-            if self._note or not (self.thread.options.compression_prompt and fitting.compacts):
+        thread = self.thread
+        async with thread.log:
+            wants_note = thread.options.compression_prompt and not self._note
+            if not (wants_note and fitting.engine.overflows(fitting.budget)):
                 return fitting.view(self._note)
-        self._note = await runtime.on_loop(self.write_note(fitting))
-        async with self.thread.log:
+        self._note = await runtime.on_loop(write_note(self.model, thread, fitting, self.toolset))
+        async with thread.log:
             return fitting.view(self._note)
-
-    async def write_note(self, fitting: Fitting) -> str:
-        """With the tools of the request before, or the cache would not serve it."""
-        had_recall = self.toolset.tools or self.thread.log.history.omits
-        offer = self.offer(fitting) if had_recall else self.toolset.plain
-        return await write_note(self.model, self.thread, fitting.budget, offer)
 
     def _retry(self, fitting: Fitting, error: BadRequestError) -> bool:
         return fitting.retry(error)
@@ -207,7 +204,7 @@ class Run:
     # The tools' side of a step
 
     async def _use_tools(self, calls: list[ToolCall]) -> AsyncGenerator[StreamEvent, None]:
-        self.reply = cast(AIMessage, self.thread.log.history.turns[-1].lead)
+        self.reply = cast(AIMessage, self.thread.log.history.turns[-1].head)
         for call in calls:
             yield ToolCallEvent(call)
         for batch in self.toolset.batches(calls):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from longthread.messages import Json
-from longthread.models.apis.schemas import described
+from longthread.wire.schemas import described
 
 _ENFORCEABLE = {"type", "description", "enum", "const", "required", "$ref"}
 # The keywords that hold subschemas: one, several by name, or a list.

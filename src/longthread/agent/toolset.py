@@ -9,12 +9,18 @@ from msgspec import Struct
 
 from longthread import runtime
 from longthread.context import recall
-from longthread.messages import Json, Message, SystemMessage, ToolCall, to_json
-from longthread.models import Request, ToolSpec
-from longthread.models.base import OutputFormat
+from longthread.messages import (
+    Json,
+    Message,
+    OutputFormat,
+    Request,
+    SystemMessage,
+    ToolCall,
+    ToolSpec,
+    to_json,
+)
 from longthread.thread import Thread
-from longthread.thread.fitter import Preamble
-from longthread.thread.thread import AGENT_PROMPT_ID
+from longthread.thread.budgeting import Preamble
 from longthread.tools import Tool, ToolError, ToolSource, by_name, flatten, load
 
 
@@ -52,9 +58,7 @@ class Toolset:
         self.recall_name = next(name for name in recall.NAMES if name not in tools)
         specs = [ToolSpec(t.name, t.description, t.parameters) for t in tools.values()]
         self.plain = Offer.of(specs)
-        self.with_recall = Offer.of(
-            [*specs, ToolSpec(self.recall_name, recall.DESCRIPTION, recall.PARAMETERS)]
-        )
+        self.with_recall = Offer.of([*specs, recall.spec(self.recall_name)])
         self._instructions = "\n\n".join(
             dict.fromkeys(filter(None, (t.instructions for t in tools.values())))
         )
@@ -63,14 +67,22 @@ class Toolset:
 
     def preamble(self, prompt: Message | None) -> Preamble:
         system = self._with_instructions(prompt) if self._instructions else prompt
-        return Preamble((system,) if system else (), self.plain.schemas, self.with_recall.schemas)
+        return Preamble(
+            (system,) if system else (),
+            self.plain.schemas,
+            self.with_recall.schemas,
+            always_recall=bool(self.tools),
+        )
+
+    def options(self, *, with_recall: bool) -> Offer:
+        return self.with_recall if with_recall else self.plain
 
     def _with_instructions(self, prompt: Message | None) -> Message:
         """As one message, since some chat templates take no second. It is kept for its counts."""
         known = self._system
         if known is None or known[0] is not prompt:
             text = f"{prompt.content}\n\n{self._instructions}" if prompt else self._instructions
-            known = self._system = prompt, SystemMessage(text, id=AGENT_PROMPT_ID)
+            known = self._system = prompt, SystemMessage(text)
         return known[1]
 
     def may_repeat(self, call: ToolCall) -> bool:

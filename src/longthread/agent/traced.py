@@ -6,10 +6,17 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import TYPE_CHECKING
 
-from longthread import tracing
-from longthread.messages import AIMessage, AIMessageChunk, Message, StreamEvent, ToolMessage
+from longthread import runtime, tracing
+from longthread.messages import (
+    AIMessage,
+    AIMessageChunk,
+    Message,
+    Request,
+    StreamEvent,
+    ToolMessage,
+)
 from longthread.messages.values import calls_of
-from longthread.models import Model, Request
+from longthread.models import Model
 
 if TYPE_CHECKING:
     from longthread.agent.run import Run
@@ -26,9 +33,11 @@ def turn(run: Run, events: Events) -> Events:
 
 
 def generate(model: Model, request: Request) -> Parts:
-    return _generate(model, request) if tracing.enabled() else model.generate(request)
+    parts = runtime.looped(model.generate(request), lambda _: True)
+    return _generate(model, request, parts) if tracing.enabled() else parts
 
 
+@runtime.loop_free
 async def _turn(run: Run, events: Events) -> Events:
     from longthread.tracing.spans import Span
 
@@ -44,7 +53,7 @@ async def _turn(run: Run, events: Events) -> Events:
             yield event
 
 
-async def _generate(model: Model, request: Request) -> Parts:
+async def _generate(model: Model, request: Request, generated: Parts) -> Parts:
     from longthread.tracing.spans import Span
 
     span = Span(model.name, "LLM")
@@ -55,7 +64,7 @@ async def _generate(model: Model, request: Request) -> Parts:
     }
     for index, message in enumerate(request.messages[-_NEWEST_MESSAGES:]):
         span.content(_message(f"llm.input_messages.{index}", message))
-    async with aclosing(span.over(model.generate(request))) as parts:
+    async with aclosing(span.over(generated)) as parts:
         async for part in parts:
             if isinstance(part, AIMessage):
                 span.content(_message("llm.output_messages.0", part))

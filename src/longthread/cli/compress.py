@@ -16,8 +16,8 @@ from longthread.errors import ConfigError, LongthreadError
 from longthread.text import printable
 
 if TYPE_CHECKING:
-    from longthread.context.compress import CompressedResult, Removal
-    from longthread.messages.saved import Saved
+    from longthread.compression.compress import CompressedResult, Removal
+    from longthread.wire.saved import Saved
 
 
 def compress(
@@ -72,8 +72,8 @@ def compress(
     """Shrink a saved conversation."""
     from msgspec import to_builtins
 
-    from longthread.context import compress as library
-    from longthread.messages.saved import json_text
+    from longthread.compression import compress as library
+    from longthread.wire.saved import json_text
 
     with errors_as_one_line():
         if file and input:
@@ -105,7 +105,7 @@ def compress(
         elif stats_only:
             text = _statistics(result)
         elif format == "messages":
-            text = saved.holding(result.messages)
+            text = saved.write(result.messages)
         else:
             text = printable(result.compressed) + "\n"
         files.write(text, output, source=source)

@@ -15,8 +15,7 @@ from longthread.errors import ConfigError, MessageError
 from longthread.text import well_formed
 
 if TYPE_CHECKING:
-    from longthread.messages.formats import Format
-    from longthread.messages.saved import Saved
+    from longthread.wire.saved import Saved
 
 STANDARD = "-"
 
@@ -26,8 +25,8 @@ FormatOption = Annotated[
 ]
 
 
-def read_conversation(file: str, format: Format | None) -> Saved:
-    from longthread.messages import saved
+def read_conversation(file: str, format: str | None) -> Saved:
+    from longthread.wire import saved
 
     if file == STANDARD and sys.stdin.isatty():
         raise ConfigError("name a file, or pipe a conversation in")

@@ -50,7 +50,7 @@ def inspect(
     from msgspec import to_builtins
 
     from longthread.inspection import inspect_saved, inspect_thread, page_of
-    from longthread.messages.saved import json_text
+    from longthread.wire.saved import json_text
 
     with errors_as_one_line():
         if project is None and _names_a_file(source):

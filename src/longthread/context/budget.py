@@ -22,7 +22,7 @@ class Budget(Struct, frozen=True):
     Attributes:
         tokens: The most that a request may hold, in the model's own tokens.
         scale: The model's tokens per token that `counter` counts.
-        lead: The system messages that open the view.
+        system: The messages that open the view.
         schemas: The tool definitions as they are sent.
         for_reply: The model is to answer this view, so the user must speak first and last.
         profile: What else the model accepts.
@@ -31,7 +31,7 @@ class Budget(Struct, frozen=True):
     tokens: int
     counter: TokenCalculator
     scale: float = 1.0
-    lead: tuple[Message, ...] = ()
+    system: tuple[Message, ...] = ()
     schemas: str = ""
     for_reply: bool = False
     profile: Profile = Profile()
@@ -48,7 +48,7 @@ class Budget(Struct, frozen=True):
     @property
     def fixed(self) -> int:
         """The tokens that are spoken for before the first turn."""
-        return _FRAMING + self.schema_tokens + self.counter.count(self.lead)
+        return _FRAMING + self.schema_tokens + self.counter.count(self.system)
 
     @property
     def room(self) -> int:
@@ -57,7 +57,7 @@ class Budget(Struct, frozen=True):
 
     @property
     def fixed_bound(self) -> int:
-        return _FRAMING + byte_size(self.schemas) + sum(map(upper_bound, self.lead))
+        return _FRAMING + byte_size(self.schemas) + sum(map(upper_bound, self.system))
 
     def surely_holds(self, bound: int, share: float = 1.0) -> bool:
         """Whether an `upper_bound` settles the matter, so that no tokenizer need be loaded."""

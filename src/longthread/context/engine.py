@@ -13,11 +13,12 @@ from longthread.context.entries import Compacted, Decision
 from longthread.context.hide_rules import ToolResultHideRule, hidings
 from longthread.context.history import History
 from longthread.context.images import limit_images
-from longthread.context.overflow import Overflow, Pins, Strategy, newest_that_fit
+from longthread.context.overflow import Overflow, Strategy, newest_that_fit
 from longthread.context.shorten import admit, regrow, squeeze
 from longthread.context.tally import Tally
 from longthread.context.turn import Turn
 from longthread.context.view import View, assemble, drop_stale_thinking
+from longthread.messages import TokenCalculator
 
 # What a digest needs at the least, to say which messages it stands for.
 _MARKER_TOKENS = 32
@@ -27,16 +28,23 @@ class Policy(Struct, frozen=True):
     """How one conversation wants to be shrunk.
 
     Attributes:
-        max_messages: A sliding window, in messages.
-        slides: Let the oldest turns slide out of the budget, and compact only if that fails.
+        fill: The share of the free room that a strategy which drops turns is to leave filled.
+        max_tokens: The budget, if one was asked for.
+        sliding_tokens: Let the oldest turns slide out of this budget; compact only if that fails.
+        max_messages: The same, in messages.
+        counter: What to count with, if not the encoding that is nearest to the model's.
+        shortens_on_arrival: False leaves large results whole until the first overflow.
     """
 
     strategy: Strategy = DigestStrategy()
+    fill: float = 0.6
+    max_tokens: int | None = None
+    sliding_tokens: int | None = None
+    max_messages: int | None = None
     hide_rules: Sequence[ToolResultHideRule] = ()
     persist_hides: bool = False
-    max_messages: int | None = None
-    slides: bool = False
-    pins: Pins = Pins()
+    counter: TokenCalculator | None = None
+    shortens_on_arrival: bool = True
 
 
 class Engine:
@@ -60,18 +68,19 @@ class Engine:
     def view_of(self, window: Tally, budget: Budget) -> View:
         history, counter = self.history, budget.counter
         messages = assemble(window, budget)
-        if history.has_media:
-            limit_images(messages, budget.profile)
+        changes_images = history.has_media and limit_images(messages, budget.profile)
         if history.signed and budget.profile.binds_thinking:
             uncut = not history.altered and len(window.turns) == len(history.turns)
             drop_stale_thinking(messages, budget, uncut=uncut)
-        bound = budget.fixed_bound + window.bound
+        bound, counted, thinking = budget.fixed_bound + window.bound, None, 0
         if budget.surely_holds(bound):
-            return View(messages, budget, bound, None)
-        if not (history.has_media or history.has_thinking):
-            return View(messages, budget, bound, budget.fixed + window.tokens(counter))
-        counted = budget.fixed - counter.count(budget.lead) + counter.count(messages)
-        return View(messages, budget, bound, counted, sum(map(counter.count_thinking, messages)))
+            pass
+        elif history.has_media or history.has_thinking:  # which the view may hold less of
+            counted = budget.fixed - counter.count(budget.system) + counter.count(messages)
+            thinking = sum(map(counter.count_thinking, messages))
+        else:
+            counted = budget.fixed + window.tokens(counter)
+        return View(messages, budget, bound, counted, thinking, changes_images)
 
     def overflows(self, budget: Budget) -> bool:
         """Whether the next view has to compact."""
@@ -84,12 +93,12 @@ class Engine:
 
     def can_compact(self, budget: Budget) -> bool:
         """Whether `compact` would change the view."""
-        required = self.policy.pins.required(self.history)
-        return (
-            _free(required, budget) < 0 or self._select(required, budget, "") != self.history.live
-        )
+        required = self.policy.strategy.pins.required(self.history)
+        if _free(required, budget) < 0:
+            return True
+        return self._select(required, budget, "", set()) != self.history.live
 
-    def hide(self) -> None:
+    def _hide(self) -> None:
         if self.policy.hide_rules or self.history.hidden:
             for decision in hidings(
                 self.history, self.policy.hide_rules, self.policy.persist_hides
@@ -107,7 +116,7 @@ class Engine:
             return shrank
 
     def _compact(self, budget: Budget, note: str) -> bool:
-        history, pins = self.history, self.policy.pins
+        history, pins = self.history, self.policy.strategy.pins
         required = pins.required(history)
         reserve = _MARKER_TOKENS if len(required) < len(history.live) else 0
         if self._squeeze(required, budget, reserve) < reserve:
@@ -115,11 +124,13 @@ class Engine:
             required = pins.required(history, newest=False)
             self._squeeze(required, budget, _MARKER_TOKENS)
         note = note or history.note
-        kept = self._select(required, budget, note)
+        dropped: set[Turn] = set()
+        kept = self._select(required, budget, note, dropped)
         if kept == history.live:
             return False
-        view = tuple(turn.id if history.holds(turn) else turn.lead for turn in kept)
-        self._record(Compacted(view, note, tuple(turn.id for turn in history.newly_standing())))
+        view = tuple(turn.id if history.holds(turn) else turn.head for turn in kept)
+        standing = tuple(turn.id for turn in history.newly_standing())
+        self._record(Compacted(view, note, standing, tuple(sorted(turn.id for turn in dropped))))
         return True
 
     def _squeeze(self, required: set[Turn], budget: Budget, reserve: int) -> int:
@@ -128,15 +139,21 @@ class Engine:
             self._record(decision)
         return _free(required, budget)
 
-    def _select(self, required: set[Turn], budget: Budget, note: str) -> list[Turn]:
+    def _select(
+        self, required: set[Turn], budget: Budget, note: str, dropped: set[Turn]
+    ) -> list[Turn]:
         """The strategy's choice, after the gate that makes any choice valid and small enough."""
         live = self.history.live
         if len(required) == len(live):
             return live
+        free = _free(required, budget)
+        target = int(free * self.policy.fill)
         overflow = Overflow(
-            self.history, required, _free(required, budget), budget, note, self._record
+            self.history, live, required, free, target, budget, note, self._record, dropped
         )
         proposed = overflow.with_required(self.policy.strategy.select(overflow))
+        if overflow.size(proposed) > free:
+            proposed = overflow.newest(proposed)
         if live[-1] in required:  # it may still be waiting for results
             proposed = [*(turn for turn in proposed if turn is not live[-1]), live[-1]]
         self._squeeze(required, budget, 0)  # the strategy may have rewritten them
@@ -144,22 +161,22 @@ class Engine:
 
     def _window(self, budget: Budget) -> Tally:
         history, policy = self.history, self.policy
-        for decision in admit(history, budget):
-            self._record(decision)
-        self.hide()
-        if isinstance(policy.strategy, DigestStrategy):  # another may have meant its edits
-            for decision in regrow(history, budget):
+        if policy.shortens_on_arrival or history.omits or not fits(history.tally, budget):
+            for decision in admit(history, budget):
                 self._record(decision)
+        self._hide()
+        for decision in regrow(history, budget):
+            self._record(decision)
         turns = history.live
         if policy.max_messages is not None:
-            room = policy.max_messages - len(budget.lead)
+            room = policy.max_messages - len(budget.system)
             turns = newest_that_fit(
-                turns, policy.pins.required(history), lambda t: len(t.shown), room
+                turns, policy.strategy.pins.required(history), lambda t: len(t.shown), room
             )
-        if policy.slides:
+        if policy.sliding_tokens:
             room, counter = budget.room, budget.counter
             turns = newest_that_fit(
-                turns, policy.pins.required(history), lambda t: t.tokens(counter), room
+                turns, policy.strategy.pins.required(history), lambda t: t.tokens(counter), room
             )
         return history.tally if turns is history.live else Tally(turns)
 

@@ -48,10 +48,15 @@ class Removed(Decision, frozen=True, tag="removed"):
 
 
 class Shortened(Decision, frozen=True, tag="shortened"):
-    """From here on, views show this form in place of the message with the same id."""
+    """From here on, views show this form in place of the message with the same id.
+
+    Attributes:
+        edited: A user's strategy wrote it, so it stays even where the original would fit.
+    """
 
     form: AnyMessage
     lossless: bool = False
+    edited: bool = False
 
 
 class Hidden(Decision, frozen=True, tag="hidden"):
@@ -80,11 +85,13 @@ class Compacted(Decision, frozen=True, tag="compacted"):
     Attributes:
         standing: The user's messages since the last compaction that lay down a rule or a decision.
             With them, a conversation that is loaded need not be searched again.
+        dropped: The turns that a hybrid has dropped, and of which no digest is to tell.
     """
 
     view: tuple[str | AnyMessage, ...]
     note: str = ""
     standing: tuple[str, ...] | None = None
+    dropped: tuple[str, ...] = ()
 
 
 class Recollection(Struct, frozen=True):

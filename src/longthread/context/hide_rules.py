@@ -134,7 +134,7 @@ def _outdated(history: History, rule: ToolResultHideRule) -> Iterator[tuple[str,
     newest = next((turn for turn in reversed(history.live) if turn.results), None)
     seen: Counter[str] = Counter()
     for turn in reversed(history.live):
-        if turn.lead.role == last_role and not turn.results:
+        if turn.head.role == last_role and not turn.results:
             return
         if rule.scope == "same_tool_call_chain":
             seen.clear()

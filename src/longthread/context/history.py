@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from longthread.context.entries import (
     Compacted,
     Entry,
@@ -19,6 +21,9 @@ from longthread.context.signals import is_standing
 from longthread.context.tally import Tally
 from longthread.context.turn import CONTINUE, Turn, sendable
 from longthread.messages import AIMessage, Message, SystemMessage, ToolCall, ToolMessage
+from longthread.messages.caches import MessageCache
+
+_IS_STANDING: MessageCache[bool] = MessageCache("is standing")
 
 
 class History:
@@ -28,6 +33,8 @@ class History:
         turns: The whole conversation as turns.
         asks: The turns in which the user spoke.
         tally: The totals of the `live` turns.
+        dropped: The ids of the turns that a strategy dropped, and of which no digest is to tell.
+        edits: What a strategy wrote in place of a message, by id.
         note: The model's newest note on the compacted part.
         omits: Whether anything has been left out of the view.
         signed: Whether any reply has thinking that is bound to its prefix.
@@ -42,6 +49,8 @@ class History:
         self.hidden: dict[str, Hidden] = {}
         self.restored: set[str] = set()
         self.recalled: dict[str, Recalled] = {}
+        self.dropped: set[str] = set()
+        self.edits: dict[str, Message] = {}
         self.call_ids: set[str] = set()
         self.note = ""
         self.omits = self.signed = self.has_thinking = self.has_media = False
@@ -89,15 +98,18 @@ class History:
 
     def newly_standing(self) -> list[Turn]:
         """Those of them that no compaction has recorded."""
-        unread = self.asks[self._asks_read :]
-        for turn in unread:
-            if "standing" not in turn.lead.memo:
-                turn.lead.memo["standing"] = is_standing(turn.lead.content)
-        return [turn for turn in unread if turn.lead.memo["standing"]]
+        return [turn for turn in self.asks[self._asks_read :] if _is_standing(turn.head)]
 
     def holds(self, turn: Turn) -> bool:
         """Whether a turn is part of the conversation, and not one that a strategy wrote."""
         return any(message.id in self.messages for message in turn.messages)
+
+    def as_edited(self, turn: Turn) -> Turn:
+        """The turn with a strategy's edits in place of its messages."""
+        if not self.edits:
+            return turn
+        results = tuple(result and self.edits.get(result.id, result) for result in turn.results)
+        return replace(turn, head=self.edits.get(turn.id, turn.head), results=results)
 
     def turn_of(self, id: str) -> Turn:
         return self._turn_of[id]
@@ -122,6 +134,9 @@ class History:
             case Shortened():
                 self._shortened[entry.form.id] = entry.form
                 self.omits = self.omits or not entry.lossless
+                if entry.edited:
+                    self.edits[entry.form.id] = entry.form
+                    self._turn_of[entry.form.id].account = None
                 self._show(entry.form.id)
             case Hidden():
                 self.hidden[entry.id], self.omits = entry, True
@@ -196,11 +211,12 @@ class History:
             self.live.append(self._turn_of[item] if isinstance(item, str) else Turn(item))
         for turn in set(before).difference(self.live):
             turn.release()
-            if turn.id not in self._turn_of and turn.lead not in entry.view:  # a superseded digest
+            if turn.id not in self._turn_of and turn.head not in entry.view:  # a superseded digest
                 turn.forget()
         if entry.standing is not None:
             self._standing += (self._turn_of[id] for id in entry.standing)
             self._asks_read = len(self.asks)
+        self.dropped.update(entry.dropped)
         self.note, self.omits = entry.note, True
 
     def _remove(self, ids: set[str]) -> None:
@@ -235,9 +251,21 @@ class History:
     def _discard(self, message: Message) -> None:
         if isinstance(message, ToolMessage):  # a call that was answered never runs again
             self._settled.add(message.tool_call_id)
-        for index in (self.messages, self._turn_of, self._shortened, self.hidden, self.recalled):
+        for index in (
+            self.messages,
+            self._turn_of,
+            self._shortened,
+            self.edits,
+            self.hidden,
+            self.recalled,
+        ):
             index.pop(message.id, None)
 
 
 def _is_reply(turn: Turn) -> bool:
-    return turn.lead.role == "assistant" and not turn.call_ids and turn.is_shown()
+    return turn.head.role == "assistant" and not turn.call_ids and turn.is_shown()
+
+
+def _is_standing(message: Message) -> bool:
+    known = _IS_STANDING.get(message)
+    return _IS_STANDING.put(message, is_standing(message.content)) if known is None else known

@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 from msgspec.structs import replace
 
 from longthread.context.entries import left_out
 from longthread.messages import Json, Message
+from longthread.messages.caches import MessageCache
 from longthread.messages.image_limits import is_readable, within_limits
 from longthread.profiles import Profile
 
+# A message with its images within the limits, or False if they already are.
+_LIMITED: MessageCache[Message | Literal[False]] = MessageCache("limited images")
 
-def limit_images(messages: list[Message], profile: Profile) -> None:
-    """Scale down the images that are too large and, if they are too many, leave out the oldest."""
+
+def limit_images(messages: list[Message], profile: Profile) -> bool:
+    """Scale down the images that are too large and, if they are too many, leave out the oldest.
+
+    Returns whether any had to change.
+    """
     counts = {i: sum(map(_is_image, m.parts)) for i, m in enumerate(messages) if m.parts}
     excess = sum(counts.values()) - profile.max_images
     # Each time that more go, the cache is lost. So half of the limit goes at once, though never
@@ -20,38 +29,30 @@ def limit_images(messages: list[Message], profile: Profile) -> None:
     newest = next(filter(None, reversed(counts.values())), 0)
     older = sum(counts.values()) - newest
     to_drop = max(excess, min(older, -(-excess // step) * step))
+    changed = False
     for index, count in counts.items():
-        if count:
-            dropped = max(0, min(count, to_drop))
-            messages[index] = _limited(messages[index], dropped, profile)
-            to_drop -= dropped
+        key = max(0, min(count, to_drop)), profile
+        if (limited := _LIMITED.get(messages[index], key)) is None:
+            limited = _LIMITED.put(messages[index], _limited(messages[index], *key), key)
+        if limited:
+            messages[index], changed = limited, True
+        to_drop -= count
+    return changed
 
 
 def _is_image(part: Json) -> bool:
     return part["type"] in ("image", "image_url")
 
 
-def _limited(message: Message, dropped: int, profile: Profile) -> Message:
-    key = "images", dropped, profile
-    if key not in message.memo:
-        why = f"at most {profile.max_images}" if profile.max_images else "no"
-        mark = left_out(f"this model takes {why} images: an image of {message.id}")
-        parts = []
-        for part in message.parts:
-            if _is_image(part) and dropped:
-                part, dropped = {"type": "text", "text": mark}, dropped - 1
-            elif _is_image(part) and (profile.checks_images or is_readable(part)):
-                part = within_limits(
-                    part, side=profile.max_image_side, size=profile.max_image_bytes
-                )
-            parts.append(part)
-        is_same = tuple(parts) == message.parts
-        message.memo[key] = (
-            None if is_same else replace(message, parts=tuple(parts), content=_text(parts))
-        )
-    limited: Message = message.memo[key] or message
-    return limited
-
-
-def _text(parts: list[Json]) -> str:
-    return "\n".join(part["text"] for part in parts if part["type"] == "text")
+def _limited(message: Message, dropped: int, profile: Profile) -> Message | Literal[False]:
+    how_many = f"at most {profile.max_images}" if profile.max_images else "no"
+    mark = left_out(f"this model takes {how_many} images: an image of {message.id}")
+    parts = []
+    for part in message.parts:
+        if _is_image(part) and dropped:
+            part, dropped = {"type": "text", "text": mark}, dropped - 1
+        elif _is_image(part) and (profile.checks_images or is_readable(part)):
+            part = within_limits(part, side=profile.max_image_side, size=profile.max_image_bytes)
+        parts.append(part)
+    text = "\n".join(part["text"] for part in parts if part["type"] == "text")
+    return tuple(parts) != message.parts and replace(message, parts=tuple(parts), content=text)

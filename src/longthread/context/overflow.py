@@ -1,4 +1,4 @@
-"""What a strategy is given when a view is too large, and the rules that bind every strategy."""
+"""The protocol of strategies: what one is given when a view is too large, and what binds it."""
 
 from __future__ import annotations
 
@@ -17,22 +17,32 @@ from longthread.context.turn import Turn, is_pinned
 class Overflow(Struct, frozen=True):
     """
     Attributes:
+        turns: The turns to choose from.
         required: The turns that stay whatever the strategy says.
         free: The tokens left beside them.
+        target: How many of those to fill. Staying well below makes compactions rare.
         note: The model's note on the conversation so far, if there is one.
         record: Logs a decision, such as a shorter form of a message.
+        dropped: The turns that an earlier strategy of a hybrid has dropped.
     """
 
     history: History
+    turns: list[Turn]
     required: set[Turn]
     free: int
+    target: int
     budget: Budget
     note: str
     record: Callable[[Decision], None]
+    dropped: set[Turn]
 
     def size(self, turns: Iterable[Turn]) -> int:
         """What these turns would take of the free tokens."""
         return sum(turn.tokens(self.budget.counter) for turn in turns if turn not in self.required)
+
+    def newest(self, turns: list[Turn]) -> list[Turn]:
+        """The required turns, and as many from the end as meet the target."""
+        return newest_that_fit(turns, self.required, lambda turn: self.size([turn]), self.target)
 
     def with_required(self, turns: list[Turn]) -> list[Turn]:
         """The turns, with any required one that is missing put back in its place."""
@@ -49,6 +59,15 @@ class Overflow(Struct, frozen=True):
 
 
 class Strategy(Protocol):
+    """Decides what gives way. Whatever it returns, the engine makes the view valid and fit."""
+
+    @property
+    def pins(self) -> Pins: ...
+
+    @property
+    def takes_note(self) -> bool:
+        """Whether it writes a digest, which the model's note can join."""
+
     def select(self, overflow: Overflow) -> list[Turn]:
         """The turns of the new view: any of the history's, and new ones without calls."""
 
@@ -57,11 +76,11 @@ class Pins(Struct, frozen=True):
     """Which turns stay in every view, beside the user's newest and those with `pinned=True`."""
 
     system: bool = True
-    first_ask: bool = True
+    first_user: bool = True
 
     def required(self, history: History, *, newest: bool = True) -> set[Turn]:
         wanted = set(history.asks[-1:])
-        if self.first_ask:
+        if self.first_user:
             wanted.update(history.asks[:1])
         if newest:
             wanted.update(islice((turn for turn in reversed(history.turns) if turn.shown), 1))

@@ -38,7 +38,7 @@ _NARROWEST = 16  # characters of an argument; a mark in its place would be no sh
 
 def admit(history: History, budget: Budget) -> Iterator[Shortened]:
     """Tighten the results that the model has yet to see, and excerpt those that are too large."""
-    turn = next((t for t in reversed(history.live) if t.lead.role != "user"), None)
+    turn = next((t for t in reversed(history.live) if t.head.role != "user"), None)
     if turn is None or turn.admitted:
         return
     results = []
@@ -65,11 +65,11 @@ def _on_arrival(result: ToolMessage) -> str:
 def regrow(history: History, budget: Budget) -> Iterator[Shortened]:
     """Give back the user's pinned words that a smaller budget cut, once they fit with ease."""
     for turn in history.asks[:1] + history.asks[-1:]:
-        form, counter = turn.form(turn.lead), budget.counter
-        if form is not turn.lead and form != turn.lead:
-            size = history.tally.tokens(counter) + counter.count_message(turn.lead)
+        form, counter = turn.form(turn.head), budget.counter
+        if form is not turn.head and form != turn.head and turn.id not in history.edits:
+            size = history.tally.tokens(counter) + counter.count_message(turn.head)
             if size <= budget.room * _ASK_SHARE:
-                yield Shortened(turn.lead, lossless=True)
+                yield Shortened(turn.head, lossless=True)
 
 
 def squeeze(history: History, turns: Set[Turn], budget: Budget, room: int) -> Iterator[Decision]:
@@ -104,7 +104,7 @@ def squeeze(history: History, turns: Set[Turn], budget: Budget, room: int) -> It
         return sum(max(0, now - stub) for now, stub in zip(sizes, least, strict=True))
 
     if excess() > slack(loose):
-        if any(turn.lead.role == "assistant" and not is_pinned(turn) for turn in ordered):
+        if any(turn.head.role == "assistant" and not is_pinned(turn) for turn in ordered):
             return  # the newest turn can still go into the digest
         raise _too_large(budget, list(filter(is_verbatim, visible)))
     if excess() > slack(results + replies) or any(history.form(m) != sendable(m) for m in asks):
@@ -211,7 +211,7 @@ def _with_calls(reply: AIMessage, text: str, calls: tuple[ToolCall, ...]) -> AIM
 
 
 def _too_large(budget: Budget, kept: list[Message]) -> BudgetError:
-    messages = [*budget.lead, *kept]
+    messages = [*budget.system, *kept]
     sizes = {
         "the system text": budget.counter.count(m for m in messages if m.role == "system"),
         "the tool schemas": budget.schema_tokens,

@@ -20,7 +20,9 @@ from longthread.messages import (
     to_json,
     upper_bound,
 )
+from longthread.messages.caches import drop_all
 from longthread.text import is_blank, well_formed, well_formed_data
+from longthread.wire.request import ENCODED
 
 M = TypeVar("M", bound=Message)
 
@@ -34,17 +36,17 @@ class Turn(Struct, eq=False):
     """Cheap to make, since loading a conversation makes one for nearly every message.
 
     Attributes:
-        lead: The message. For a result whose call is missing, a call made up to hold it.
+        head: The message. For a result whose call is missing, a call made up to hold it.
         call_ids: The calls' ids in a view, where they must be present and unique.
         results: The result of each call, in call order.
         forms: What to show in place of a message, by id; None leaves a result and its call out.
         preface: What stands before the message in a view: a filler, or recalled memories.
-        made_up: Whether `lead` is such a call.
+        made_up: Whether `head` is such a call.
         account: Where a digest keeps its work on this turn.
         admitted: Whether the engine has looked at the results since the last one came.
     """
 
-    lead: Message
+    head: Message
     call_ids: tuple[str, ...] = ()
     results: tuple[ToolMessage | None, ...] = ()
     forms: Mapping[str, Message | None] = MappingProxyType({})
@@ -58,14 +60,14 @@ class Turn(Struct, eq=False):
     _tokens: int = 0
 
     @classmethod
-    def calling(cls, lead: Message, call_ids: tuple[str, ...]) -> Turn:
-        return cls(lead, call_ids, (None,) * len(call_ids))
+    def calling(cls, head: Message, call_ids: tuple[str, ...]) -> Turn:
+        return cls(head, call_ids, (None,) * len(call_ids))
 
     @classmethod
     def for_orphan(cls, result: ToolMessage, call_id: str) -> Turn:
         call = ToolCall(result.name or "tool", id=result.tool_call_id)
-        lead = AIMessage(tool_calls=(call,), id=f"{result.id}-call")
-        return cls(lead, (call_id,), (None,), made_up=True)
+        head = AIMessage(tool_calls=(call,), id=f"{result.id}-call")
+        return cls(head, (call_id,), (None,), made_up=True)
 
     def _changed(self) -> None:
         self._shown = self._counter = None
@@ -75,28 +77,28 @@ class Turn(Struct, eq=False):
         """Free the encoded copies of a turn that has left the view."""
         if self._shown:
             for message in self._shown:
-                message.memo.pop("wire", None)
+                ENCODED.drop(message)
             self._changed()
 
     def forget(self) -> None:
         """Free all that can be worked out again."""
         self.account = None
         for message in self.messages:
-            vars(message).clear()  # only caches are there
+            drop_all(message)
 
     @property
     def id(self) -> str:
-        return self.lead.id
+        return self.head.id
 
     @property
     def messages(self) -> list[Message]:
         """The originals, without anything made up."""
         results: list[Message] = [*filter(None, self.results)]
-        return results if self.made_up else [self.lead, *results]
+        return results if self.made_up else [self.head, *results]
 
     @property
     def steps(self) -> Iterator[tuple[ToolCall, ToolMessage | None]]:
-        return zip(calls_of(self.lead), self.results, strict=True)
+        return zip(calls_of(self.head), self.results, strict=True)
 
     def accept(self, result: ToolMessage) -> bool:
         """Take a result, if it answers one of this turn's open calls."""
@@ -124,7 +126,7 @@ class Turn(Struct, eq=False):
 
     def is_shown(self) -> bool:
         """Whether `shown` has anything, found without building it where the text settles that."""
-        return not is_blank(self.lead.content) or bool(self.shown)
+        return not is_blank(self.head.content) or bool(self.shown)
 
     @property
     def bound(self) -> int:
@@ -138,15 +140,15 @@ class Turn(Struct, eq=False):
         return self._tokens
 
     def _repair(self) -> list[Message]:
-        lead = sendable(self.form(self.lead) or self.lead)
-        shown = self._with_results(lead) if self.call_ids else [lead]
-        if len(shown) == 1 and _is_empty(lead):
+        head = sendable(self.form(self.head) or self.head)
+        shown = self._with_results(head) if self.call_ids else [head]
+        if len(shown) == 1 and _is_empty(head):
             return []
         return [self.preface, *shown] if self.preface else shown
 
-    def _with_results(self, lead: Message) -> list[Message]:
+    def _with_results(self, head: Message) -> list[Message]:
         calls, results = [], []
-        for call, id, result in zip(calls_of(lead), self.call_ids, self.results, strict=True):
+        for call, id, result in zip(calls_of(head), self.call_ids, self.results, strict=True):
             form = (
                 self.form(result) if result else ToolMessage(_NO_RESULT, id, is_error=True, id="")
             )
@@ -155,18 +157,18 @@ class Turn(Struct, eq=False):
                 calls.append(call if named else replace(call, id=id, name=call.name or "tool"))
                 form = sendable(form if form.tool_call_id == id else replace(form, tool_call_id=id))
                 results.append(form.with_text(_NO_OUTPUT) if _is_empty(form) else form)
-        if tuple(calls) != calls_of(lead):
-            lead = replace(lead, tool_calls=tuple(calls))
-        return [lead, *results]
+        if tuple(calls) != calls_of(head):
+            head = replace(head, tool_calls=tuple(calls))
+        return [head, *results]
 
 
 def is_pinned(turn: Turn) -> bool:
-    return turn.lead.pinned or any(result and result.pinned for result in turn.results)
+    return turn.head.pinned or any(result and result.pinned for result in turn.results)
 
 
 def is_fixed(turn: Turn) -> bool:
     """Whether any of a turn's messages may not be changed."""
-    return is_pinned(turn) or turn.lead.role == "system"
+    return is_pinned(turn) or turn.head.role == "system"
 
 
 def is_verbatim(message: Message) -> bool:

@@ -10,6 +10,9 @@ from longthread.context.budget import Budget
 from longthread.context.tally import Tally
 from longthread.context.turn import CONTINUE, OPENING, sendable
 from longthread.messages import AIMessage, Message, calls_of, to_json
+from longthread.messages.caches import MessageCache
+
+_CHECKSUMS: MessageCache[bytes] = MessageCache("checksum")
 
 
 class View(Struct, frozen=True):
@@ -19,6 +22,7 @@ class View(Struct, frozen=True):
         bound: A size that the request cannot exceed, found without a tokenizer.
         counted: The size that it was fitted by; None if the bound was enough.
         thinking: The part of `counted` that is the model's thinking.
+        changes_images: Whether any image was scaled down or left out for the model's sake.
     """
 
     messages: list[Message]
@@ -26,6 +30,12 @@ class View(Struct, frozen=True):
     bound: int
     counted: int | None
     thinking: int = 0
+    changes_images: bool = False
+
+    @property
+    def conversation(self) -> list[Message]:
+        """The messages after the budget's system messages."""
+        return self.messages[len(_system_of(self.budget)) :]
 
     @property
     def tokens(self) -> int:
@@ -41,8 +51,7 @@ class View(Struct, frozen=True):
 
 
 def assemble(window: Tally, budget: Budget) -> list[Message]:
-    messages = [message for message in map(sendable, budget.lead) if message.content]
-    messages += window.messages
+    messages = _system_of(budget) + window.messages
     start = next((i for i, m in enumerate(messages) if m.role != "system"), len(messages))
     first = messages[start] if start < len(messages) else None
     user_opens = first is not None and first.role == "user"
@@ -51,6 +60,10 @@ def assemble(window: Tally, budget: Budget) -> list[Message]:
     if budget.for_reply and messages[-1].role == "assistant":
         messages.append(CONTINUE)
     return messages
+
+
+def _system_of(budget: Budget) -> list[Message]:
+    return [message for message in map(sendable, budget.system) if message.content]
 
 
 def drop_stale_thinking(messages: list[Message], budget: Budget, *, uncut: bool) -> None:
@@ -73,9 +86,9 @@ def _seed(budget: Budget) -> int:
 
 
 def _extend(fingerprint: int, message: Message) -> int:
-    if "checksum" not in message.memo:
+    if (checksum := _CHECKSUMS.get(message)) is None:
         calls = [(call.id, call.name, call.arguments) for call in calls_of(message)]
         signed = message.signed if isinstance(message, AIMessage) else ()
         sent = to_json([message.role, message.content, message.media, calls, signed])
-        message.memo["checksum"] = zlib.crc32(sent).to_bytes(4)
-    return zlib.crc32(message.memo["checksum"], fingerprint)
+        checksum = _CHECKSUMS.put(message, zlib.crc32(sent).to_bytes(4))
+    return zlib.crc32(checksum, fingerprint)

@@ -94,13 +94,13 @@ class Meter:
             shared = view.budget.schema_tokens + counter.count(
                 _common_start(last.view.messages, view.messages)
             )
-        fixed = counter.count_tokens(step.own_schemas) + counter.count(view.budget.lead)
+        fixed = counter.count_tokens(step.own_schemas) + counter.count(view.budget.system)
         kept, ends = self._follow(step.history.turns), self._ends
         room = (self._budget.tokens - unseen) / scale - fixed
         start = min(bisect_left(ends, ends[-1] - room), max(len(self._turns) - 1, 0))
         still = max(ends[kept] - ends[start], 0) if start == self._window_start else 0
         self._window_start = start
-        is_warm = last and last.view.budget.lead == view.budget.lead
+        is_warm = last and last.view.budget.system == view.budget.system
         return Compared(
             charge(view.tokens, shared),
             charge(fixed + ends[-1], fixed + ends[kept] if is_warm else None),

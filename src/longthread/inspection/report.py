@@ -8,18 +8,20 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from longthread.context.budget import DEFAULT_BUDGET, Budget, input_room
+from longthread.context.budget import Budget
+from longthread.context.engine import Policy
 from longthread.context.entries import Compacted
 from longthread.errors import ContextWarning, MessageError
 from longthread.inspection.bills import Charge, Compared, Meter, model_of, reported, split, total
 from longthread.inspection.contents import Contents
 from longthread.inspection.steps import Step, logged, replayed, was_generated
-from longthread.messages import AIMessage, calculator
-from longthread.messages.saved import Saved
-from longthread.profiles import profile_of
+from longthread.messages import AIMessage
 from longthread.thread import Thread
-from longthread.thread.log import Spent
+from longthread.thread.budgeting import NamedModel, Preamble
+from longthread.thread.fitter import Fitter
+from longthread.thread.log import Log, Spent
 from longthread.tokens import context_window
+from longthread.wire.saved import Saved
 
 DEFAULT_MODEL = "openai/gpt-4.1"
 
@@ -52,34 +54,29 @@ def inspect_saved(saved: Saved, model: str | None = None, budget: int | None = N
     """Replay a saved conversation through the engine."""
     named = saved.body.get("model")
     model = model or (named if named and isinstance(named, str) else DEFAULT_MODEL)
-    sized = _budget(model, budget)
-    return _report(replayed(saved, sized), sized, model, model, replayed=True)
+    fitter, policy = _fitter(model), Policy(max_tokens=budget)
+    sized = fitter.budget(Log(), policy, Preamble())
+    return _report(replayed(saved, fitter, policy), sized, model, model, replayed=True)
 
 
 def inspect_thread(thread: Thread, model: str | None = None, budget: int | None = None) -> Report:
     """Read a thread's log. `model` and `budget` bear only on what it is compared with."""
-    log, options = thread.log, thread.options
+    log, policy = thread.log, thread.options.policy
     replies = [e for e in log.path_entries() if isinstance(e, AIMessage) and was_generated(e)]
     if not replies:
         raise MessageError("no model has replied in this session yet")
     last = next((reply for reply in reversed(replies) if reply.model), replies[-1])
-    budget = budget or options.within(options.compression_max_tokens or DEFAULT_BUDGET)
-    sized = _budget(model_of(last), budget)
-    if counts := log.calibrations.get(last.model):
-        sized = replace(sized, scale=counts.scale)
-    if options.model_view_encoder:
-        sized = replace(sized, counter=calculator(options.model_view_encoder))
+    if budget:
+        policy = replace(policy, max_tokens=budget, sliding_tokens=None)
+    sized = _fitter(model_of(last)).budget(log, policy, Preamble())
     spent = [reported(entry.reply) for entry in log.entries if isinstance(entry, Spent)]
     steps, aside = logged(thread, sized), list(filter(None, spent))
     return _report(steps, sized, model or model_of(last), model, aside, replayed=False)
 
 
-def _budget(model: str, tokens: int | None) -> Budget:
-    tokens, window = tokens or DEFAULT_BUDGET, context_window(*split(model))
-    profile = profile_of("", model)
-    encoder, scale = profile.encoder, profile.scale
-    room = input_room(window, None) if window else tokens
-    return Budget(min(tokens, room), calculator(encoder), scale, for_reply=True)
+def _fitter(model: str) -> Fitter:
+    provider, name = split(model)
+    return Fitter(NamedModel(name, provider, context_window(provider, name)))
 
 
 def _report(

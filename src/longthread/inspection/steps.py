@@ -10,14 +10,18 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from longthread.context import recall
-from longthread.context.budget import DEFAULT_BUDGET, Budget
+from longthread.context.budget import Budget
 from longthread.context.engine import Engine, Policy
 from longthread.context.entries import Entry
 from longthread.context.history import History
 from longthread.context.view import View
-from longthread.messages import AIMessage, calls_of, to_json
-from longthread.messages.saved import Saved
+from longthread.messages import AIMessage, Usage, calls_of, to_json
 from longthread.thread import Thread
+from longthread.thread.budgeting import Preamble
+from longthread.thread.fitter import Fitter
+from longthread.thread.follower import Follower
+from longthread.wire.registry import format_for_dicts
+from longthread.wire.saved import Saved
 
 
 class Step(Struct, frozen=True):
@@ -37,59 +41,53 @@ class Step(Struct, frozen=True):
     own_schemas: str = ""
 
 
-class _Fold:
-    def __init__(self) -> None:
-        self.history = History()
-        self._news: list[Entry] = []
-
-    def record(self, entry: Entry) -> None:
-        self.history.apply(entry)
-        self._news.append(entry)
-
-    def step(self, view: View, reply: AIMessage | None, own_schemas: str = "") -> Iterator[Step]:
-        news, self._news = self._news, []
-        yield Step(self.history, news, view, reply, own_schemas)
-        if reply:
-            self.record(replace(reply, prefix=view.fingerprint) if reply.signed else reply)
-
-
-def replayed(saved: Saved, budget: Budget) -> Iterator[Step]:
+def replayed(saved: Saved, fitter: Fitter, policy: Policy) -> Iterator[Step]:
     """The requests that an `Agent` would have made, had the model given these replies."""
     messages = [message for _, message in saved.messages]
-    lead = tuple(takewhile(lambda message: message.role == "system", messages))
+    system = tuple(takewhile(lambda message: message.role == "system", messages))
     tools = found if isinstance(found := saved.body.get("tools"), list) else []
-    plain = replace(budget, lead=lead, schemas=to_json(tools).decode() if tools else "")
-    wired = replace(plain, schemas=to_json([*tools, recall.definition(saved.format)]).decode())
-    has_tools = bool(tools) or any(map(calls_of, messages))
-    fold = _Fold()
-    engine = Engine(fold.history, Policy(), fold.record)
+    preamble = Preamble(
+        system,
+        to_json(tools).decode() if tools else "",
+        to_json([*tools, format_for_dicts(saved.format).request.tool(recall.spec())]).decode(),
+        always_recall=bool(tools) or any(map(calls_of, messages)),
+    )
+    follower, reported = Follower(), 0
 
-    def step(reply: AIMessage | None) -> Iterator[Step]:
-        view = engine.view(wired if has_tools or engine.would_omit(plain) else plain)
-        return fold.step(view, reply, plain.schemas)
+    def step(reply: AIMessage | None) -> Step:
+        nonlocal reported
+        log = follower.log
+        follower.unanswered = fitter.begin(log, policy, preamble)
+        view = follower.unanswered.view()
+        news = [entry for entry in log.entries[reported:] if isinstance(entry, Entry)]
+        reported = len(log.entries)
+        return Step(log.history, news, view, reply, preamble.schemas)
 
-    for message in messages[len(lead) :]:
-        if isinstance(message, AIMessage) and fold.history.messages:
-            yield from step(message)
-        else:
-            fold.record(message)
+    for message in messages[len(system) :]:
+        if isinstance(message, AIMessage):
+            # What the file says of a prompt's size is about another request than the one made here.
+            message = replace(message, usage=Usage())
+            if follower.log.entries:
+                yield step(message)
+        follower.add(message)
     if messages[-1].role != "assistant":
-        yield from step(None)
+        yield step(None)
 
 
 def logged(thread: Thread, budget: Budget) -> Iterator[Step]:
     """The requests of the active branch. Every decision is the log's: none is taken afresh."""
-    options, fold = thread.options, _Fold()
+    policy, history = thread.options.policy, History()
     # Sliding windows alone leave nothing in the log, so the engine applies them again.
-    engine = Engine(fold.history, replace(options.policy, hide_rules=()), lambda decision: None)
-    room = options.within(options.compression_max_tokens or DEFAULT_BUDGET)
-    budget = replace(budget, tokens=room if options.policy.slides else sys.maxsize)
+    engine = Engine(history, replace(policy, hide_rules=()), lambda decision: None)
+    budget = replace(budget, tokens=policy.sliding_tokens or sys.maxsize)
+    news: list[Entry] = []
     for entry in thread.log.path_entries():
         if isinstance(entry, AIMessage) and was_generated(entry):
-            lead = tuple(filter(None, [fold.history.system]))
-            yield from fold.step(engine.view(replace(budget, lead=lead)), entry)
-        else:
-            fold.record(entry)
+            view = engine.view(replace(budget, system=tuple(filter(None, [history.system]))))
+            yield Step(history, news, view, entry)
+            news = []
+        history.apply(entry)
+        news.append(entry)
 
 
 def was_generated(reply: AIMessage) -> bool:

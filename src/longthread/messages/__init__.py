@@ -1,4 +1,4 @@
-"""Message values, their sizes, and one codec per wire format."""
+"""Messages, requests and events as values that know no provider, and their sizes."""
 
 from longthread.messages.counting import TokenCalculator, calculator, upper_bound
 from longthread.messages.events import (
@@ -9,6 +9,7 @@ from longthread.messages.events import (
     ToolCallEvent,
     ToolResultEvent,
 )
+from longthread.messages.request import OutputFormat, Request, ToolSpec
 from longthread.messages.values import (
     AIMessage,
     AIMessageChunk,
@@ -40,6 +41,8 @@ __all__ = [
     "HumanMessage",
     "Json",
     "Message",
+    "OutputFormat",
+    "Request",
     "StreamEvent",
     "StreamEventKind",
     "SystemMessage",
@@ -50,6 +53,7 @@ __all__ = [
     "ToolMessage",
     "ToolResult",
     "ToolResultEvent",
+    "ToolSpec",
     "Usage",
     "calculator",
     "calls_of",

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import get_args
 
 from longthread.errors import ConfigError
+from longthread.messages.caches import MessageCache
 from longthread.messages.image_limits import dimensions
 from longthread.messages.values import AIMessage, Json, Message, to_json
 from longthread.text import byte_size
@@ -31,6 +32,8 @@ class TokenCalculator:
 
     def __init__(self, encoder: EncoderType | Callable[[str], int] = DEFAULT_ENCODER) -> None:
         self.encoder = encoder
+        name = "function" if callable(encoder) else encoder
+        self._sizes: MessageCache[tuple[int, int]] = MessageCache(f"tokens by {name}")
         self.count_tokens: Callable[[str], int]
         if callable(encoder):
             self.count_tokens = encoder
@@ -41,19 +44,15 @@ class TokenCalculator:
             raise ConfigError(f"unknown encoder {encoder!r}; choose from {known}")
 
     def count_message(self, message: Message) -> int:
-        tokens: int | None = message.memo.get(self.encoder)
-        if tokens is None:
-            visible, thinking = _measure(message, self.count_tokens)
-            if thinking:
-                message.memo["thinking", self.encoder] = thinking
-            tokens = message.memo[self.encoder] = visible + thinking
-        return tokens
+        return (self._sizes.get(message, self.encoder) or self._measure(message))[0]
 
     def count_thinking(self, message: Message) -> int:
         """The part of a message's count that is thinking."""
-        self.count_message(message)
-        thinking: int = message.memo.get(("thinking", self.encoder), 0)
-        return thinking
+        return (self._sizes.get(message, self.encoder) or self._measure(message))[1]
+
+    def _measure(self, message: Message) -> tuple[int, int]:
+        visible, thinking = _measure(message, self.count_tokens)
+        return self._sizes.put(message, (visible + thinking, thinking), self.encoder)
 
     def counts(self, messages: Iterable[Message]) -> list[int]:
         return list(map(self.count_message, messages))

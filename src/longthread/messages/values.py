@@ -5,9 +5,8 @@ from __future__ import annotations
 import hashlib
 import os
 from functools import cached_property
-from itertools import islice
 from operator import add
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, Unpack
 
 import msgspec
 from msgspec import Struct, field
@@ -21,7 +20,6 @@ from longthread.tokens import list_price
 if TYPE_CHECKING:
     from longthread.messages.images import ImageAttach, ImageOptions, ImageSource
 
-T = TypeVar("T")
 Json = dict[str, Any]
 Role = Literal["system", "user", "assistant", "tool"]
 
@@ -192,11 +190,6 @@ class Message(_Content, frozen=True, dict=True, kw_only=True, omit_defaults=True
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuild, (type(self), asdict(self))
 
-    @cached_property
-    def memo(self) -> dict[object, Any]:
-        """Counts and encodings of this message, so that each is worked out once."""
-        return {}
-
     @property
     def media(self) -> tuple[Json, ...]:
         """The parts that are not text: images, audio, files."""
@@ -307,7 +300,7 @@ class AIMessage(Message, frozen=True, kw_only=True, tag="assistant"):
         items: What only its own API takes back, such as encrypted reasoning.
         finish_reason: "stop", "tool_calls", "length", "cancelled", or the provider's own word.
         billed: The price in US dollars, where it is known without looking it up.
-        langchain: What the LangChain model that wrote this reply needs to be given back.
+        foreign: What another framework's model, if one wrote this reply, needs to be given back.
     """
 
     role = "assistant"
@@ -325,19 +318,13 @@ class AIMessage(Message, frozen=True, kw_only=True, tag="assistant"):
     api: str = ""
     created: float = 0.0
     billed: float | None = None
-    langchain: Json = {}
+    foreign: Json = field(default_factory=dict, name="langchain")  # its name in stored logs
 
     def __post_init__(self) -> None:
         if type(self.content) is not str:
             super().__post_init__()
         if (calls := self.tool_calls) != ():
             force_setattr(self, "tool_calls", tuple(map(_call, calls or ())))
-
-    def in_order(self, signed: list[T], parts: list[T], calls: list[T]) -> list[T]:
-        """Encoded pieces of this reply, interleaved as they came."""
-        queues = {"s": iter(signed), "p": iter(parts), "c": iter(calls)}
-        placed = [piece for kind in self.order for piece in islice(queues[kind], 1)]
-        return [*queues["s"], *placed, *queues["p"], *queues["c"]]
 
     @property
     def refused(self) -> bool:

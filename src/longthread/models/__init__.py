@@ -1,10 +1,10 @@
 """Models: behind an HTTP API, embedded, or scripted."""
 
-import sys
 from typing import TYPE_CHECKING, TypeAlias
 
+from longthread.adapters import adapted
 from longthread.errors import ConfigError
-from longthread.models.base import Model, Request, ToolSpec
+from longthread.models.base import Model
 from longthread.models.embedded import EmbeddedModel
 from longthread.models.providers import find_endpoint
 from longthread.models.remote import RemoteModel
@@ -13,18 +13,14 @@ from longthread.models.settings import ModelSettings, checked
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
 
-__all__ = ["Model", "ModelSettings", "ModelSource", "Request", "ToolSpec", "open_model"]
+__all__ = ["Model", "ModelSettings", "ModelSource", "open_model"]
 
 ModelSource: TypeAlias = "str | Model | BaseChatModel"
 
 
 def open_model(model: ModelSource, settings: ModelSettings) -> Model:
     settings = checked(settings)
-    chats = sys.modules.get("langchain_core.language_models.chat_models")
-    if chats and isinstance(model, chats.BaseChatModel):
-        from longthread.models.langchain import LangChainModel
-
-        model = LangChainModel(model)
+    model = adapted("model", model)
     if isinstance(model, Model):
         if settings:
             raise ConfigError(f"{min(settings)} is for a model string; set it on the model itself")

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from longthread import runtime
 from longthread.errors import ConfigError
-from longthread.messages import AIMessage, AIMessageChunk
-from longthread.models.base import Model, Request
+from longthread.messages import AIMessage, AIMessageChunk, Request
+from longthread.models.base import Model
 from longthread.models.local import LocalServer, serve
 from longthread.models.providers import PROVIDERS, Endpoint
 from longthread.models.remote import RemoteModel
@@ -16,7 +16,7 @@ from longthread.models.settings import ModelSettings
 
 
 class EmbeddedModel(Model):
-    provider, self_hosted, needs_loop = "local", True, False
+    provider, self_hosted = "local", True
 
     def __init__(self, name: str, settings: ModelSettings) -> None:
         if needless := settings.keys() & {"api_key", "provider"}:
@@ -26,6 +26,7 @@ class EmbeddedModel(Model):
         self._server: LocalServer | None = None
         self._remote: RemoteModel | None = None
 
+    @runtime.loop_free
     async def prepare(self) -> None:
         window = self._settings.get("context_window")
         server = await runtime.in_thread(lambda: serve(self.name, window=window))

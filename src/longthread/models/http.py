@@ -11,7 +11,8 @@ import httpx2
 
 from longthread.errors import ConfigError, ModelConnectionError, ModelTimeoutError
 from longthread.models.connections import Route, lend
-from longthread.models.failures import classify
+from longthread.wire.failures import classify
+from longthread.wire.sse import EventSplitter, data_of
 
 _CONNECT_SECONDS = 10
 _LONGEST_TIMEOUT = 2e6  # seconds that a socket can be told to wait
@@ -21,7 +22,9 @@ _LARGEST_BODY = 2**28  # bytes, of a whole reply or of one event
 class Address:
     """It uses httpx2's transport without its client, so there are no cookies and no redirects."""
 
-    def __init__(self, base_url: str, path: str, timeout: float) -> None:
+    def __init__(
+        self, base_url: str, path: str, timeout: float, *, adds_version: bool = False
+    ) -> None:
         try:
             base = httpx2.URL(base_url.strip())
         except httpx2.InvalidURL:
@@ -29,8 +32,8 @@ class Address:
         if base.scheme not in ("http", "https") or not base.host or base.userinfo:
             raise ConfigError("the base URL must look like https://host/v1, with no password in it")
         folder = base.path.rstrip("/").removesuffix(path)
-        if path.startswith("/messages") and not re.search(r"/v\d+$", folder):
-            folder += "/v1"  # Anthropic's SDK takes the address without it
+        if adds_version and not re.search(r"/v\d+$", folder):
+            folder += "/v1"
         self.url, self.timeout = base.copy_with(path=folder + path), timeout
         self._route = Route.to(self.url)
         self._shown = self._route.origin + self.url.path  # a query may hold a key
@@ -61,13 +64,11 @@ class Address:
 
 
 class Poster:
-    def __init__(
-        self, base_url: str, path: str, headers: Mapping[str, str], timeout: float
-    ) -> None:
+    def __init__(self, address: Address, headers: Mapping[str, str]) -> None:
         for name, value in headers.items():
             if not (value.isascii() and value.isprintable()):
                 raise ConfigError(f"the key or {name} header has a character that is not allowed")
-        self._address = Address(base_url, path, timeout)
+        self._address = address
         self._headers = httpx2.Headers(
             {"content-type": "application/json", "user-agent": "longthread"}
         )
@@ -87,11 +88,12 @@ class Poster:
             contextlib.aclosing(response.aiter_bytes()) as reads,
         ):
             streaming = is_stream(response)
-            buffer, deadline = bytearray(), time.monotonic() + timeout
+            splitter, deadline = EventSplitter(), time.monotonic() + timeout
+            buffer = splitter.unfinished
             async for read in reads:
                 if not streaming:
                     buffer += read
-                elif events := _data_of_all(complete_events(buffer, read)):
+                elif events := _data_of_all(splitter.feed(read)):
                     yield events
                     deadline = time.monotonic() + timeout
                     continue
@@ -113,26 +115,5 @@ def _check_progress(buffer: bytearray, deadline: float) -> None:
         raise httpx2.ReadError(f"the reply is over {_LARGEST_BODY >> 20} MiB")
 
 
-def complete_events(buffer: bytearray, read: bytes) -> list[bytes]:
-    """Add a read to the buffer of a server-sent event stream, and take out what is complete.
-
-    httpx2's own parser hides the keep-alives and hands over events one at a time.
-    """
-    read = read.replace(b"\r", b"")
-    ends_event = b"\n\n" in read or (read.startswith(b"\n") and buffer.endswith(b"\n"))
-    if not ends_event:
-        buffer += read
-        return []
-    *blocks, rest = (bytes(buffer) + read).split(b"\n\n")
-    buffer[:] = rest
-    return blocks
-
-
 def _data_of_all(events: list[bytes]) -> list[bytes]:
     return [data for event in events if (data := data_of(event))]
-
-
-def data_of(block: bytes) -> bytes:
-    if b"\n" not in block:
-        return block[5:] if block.startswith(b"data:") else b""
-    return b"\n".join(line[5:] for line in block.split(b"\n") if line.startswith(b"data:"))

@@ -9,8 +9,8 @@ from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 from msgspec.structs import replace
 
 from longthread.errors import LongthreadError
-from longthread.messages import AIMessage, AIMessageChunk, ToolCall, new_id
-from longthread.models.base import Model, Request
+from longthread.messages import AIMessage, AIMessageChunk, Request, ToolCall, new_id
+from longthread.models.base import Model
 
 Step = str | ToolCall | Sequence[ToolCall] | AIMessage | Exception
 

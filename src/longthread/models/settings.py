@@ -3,39 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TypedDict, cast, get_args
+from typing import cast
 
 from longthread.errors import ConfigError
 from longthread.messages import Json
-from longthread.models.providers import ApiName, Provider
+from longthread.wire.provider import Provider
+from longthread.wire.request import RequestSettings
 
 
-class ModelSettings(TypedDict, total=False):
-    """
+class ModelSettings(RequestSettings, total=False):
+    """Those of each request, and these.
+
     Attributes:
-        provider: Whose habits the server has, where the model string does not say.
-        api: The wire API; by default the provider's.
-        reasoning: True or False, an effort such as "high", or the provider's own object.
-        max_tokens: The most that a reply may hold; the budget leaves room for it.
-        context_window: The model's window, where it is not listed or your server's is smaller.
+        provider: The kind of server, where the model string does not say.
+        api: "chat", "responses" or "messages"; by default the provider's.
         timeout: Seconds to wait for a reply, or for the next piece of a stream. Default 600.
         max_retries: For failures that may pass. Default 2.
-        extra_body: More fields for each request.
         starts_in_thinking: The chat template opens `<think>` itself, so only `</think>` appears.
     """
 
     provider: str | Provider
-    api: ApiName
+    api: str
     base_url: str
     api_key: str
-    reasoning: bool | str | Json
-    temperature: float | None
-    max_tokens: int
-    context_window: int
     timeout: float
     max_retries: int
     headers: Mapping[str, str]
-    extra_body: Json
     starts_in_thinking: bool
 
 
@@ -73,6 +66,4 @@ def checked(settings: ModelSettings) -> ModelSettings:
             raise ConfigError(f"{name} cannot be of type {type(given[name]).__name__}")
     if not all(isinstance(value, str) for value in given.get("headers", {}).values()):
         raise ConfigError("the values of headers must be text")
-    if given.get("api", "chat") not in get_args(ApiName):
-        raise ConfigError(f"api must be one of {get_args(ApiName)}, not {given['api']!r}")
     return cast(ModelSettings, given)

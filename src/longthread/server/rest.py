@@ -13,11 +13,12 @@ from msgspec.structs import asdict
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
-from longthread.context.compress import CompressedResult, compress
+from longthread.compression.compress import CompressedResult, compress
 from longthread.errors import LongthreadError, MessageError
 from longthread.messages import Json, to_json
-from longthread.messages.formats import Format
 from longthread.server.guard import refusal
+from longthread.wire.dicts import DEFAULT_FORMAT
+from longthread.wire.registry import BY_DICT_NAME
 
 _LARGEST_BATCH = 100
 _EXAMPLE = [{"role": "user", "content": "Hello"}]
@@ -27,7 +28,7 @@ class Job(Struct, forbid_unknown_fields=True):
     """A conversation to compress. What is left out has the default of `compress()`."""
 
     messages: Annotated[list[dict[str, Any]], Meta(examples=[_EXAMPLE])]
-    format: Format = "openai"
+    format: Annotated[str, Meta(extra_json_schema={"enum": list(BY_DICT_NAME)})] = DEFAULT_FORMAT
     target_ratio: Annotated[float, Meta(gt=0, le=1, description="The share to keep.")] | None = None
     max_tokens: Annotated[int, Meta(gt=0, description="A hard limit.")] | None = None
     dedup: bool | None = None

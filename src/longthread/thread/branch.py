@@ -88,7 +88,7 @@ class Branches:
 
     def active_view(self) -> Thread:
         """What the model would be sent, as a thread of its own. Looking changes nothing."""
-        return self._thread._like(self._thread.preview().messages)
+        return self._thread._like(self._thread.view().messages)
 
     def compress(self, agent: Runner) -> BranchNode | None:
         """Compact now. Returns the new node, or None if there is nothing before the tail."""

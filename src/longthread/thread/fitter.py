@@ -1,150 +1,135 @@
-"""Fits each request to its model: the budget, offering `recall`, and learning from the answer."""
+"""The life of a request: its budget, offering `recall`, backing off, and learning from usage.
+
+The agent, `ContextManager`, the proxy, LangChain's middleware and `inspect` all go through here.
+"""
 
 from __future__ import annotations
 
 import math
-import time
 import warnings
-from typing import Protocol
-from weakref import WeakKeyDictionary
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from longthread.context.budget import DEFAULT_BUDGET, Budget, input_room
-from longthread.context.engine import Engine
+from longthread.context.budget import Budget, input_room
+from longthread.context.engine import Engine, Policy
 from longthread.context.entries import Decision
 from longthread.context.history import History
 from longthread.context.view import View
 from longthread.errors import BadRequestError, ContextOverflowError, ContextWarning
-from longthread.messages import AIMessage, Message, calculator
+from longthread.messages import AIMessage, Message
 from longthread.messages.image_limits import is_readable
-from longthread.profiles import profile_of
+from longthread.profiles import Profile, profile_of
+from longthread.thread.budgeting import (
+    LEAST_ROOM,
+    Learned,
+    ModelFacts,
+    Preamble,
+    budget_for,
+    most_tokens,
+)
 from longthread.thread.calibration import calibration, read_only_part
-from longthread.thread.log import Calibrated
-from longthread.thread.thread import Thread
-from longthread.tokens import context_window
+from longthread.thread.limits import CEILING_SECONDS, Limits
+from longthread.thread.log import Calibrated, LastRequest, Log
+from longthread.thread.note import note_request
 
 # Backing off this many times takes the default budget down to a few thousand tokens.
 _MOST_ATTEMPTS = 8
 # The share of a refused request to try next, when the provider does not name its limit.
 _BACK_OFF = 0.6
-# A limit that was only guessed, or that is a rate, may not hold for long.
-_CEILING_SECONDS = 600
-# A request of so few bytes fits any hosted model, so the slow catalogue of windows stays unloaded.
-_FITS_ANY_WINDOW = 16_000
-# A request that is refused with no more tokens of conversation than this has some other fault.
-_LEAST_ROOM = 256
 # Above this share of the room, the schema of `recall` would crowd out what it is to bring back.
 _RECALL_SHARE = 1 / 3
 # Counts are raised by this much beyond what a refusal proves, so that the next one is accepted.
 _MARGIN = 1.02
-# Tokens that only the provider sees may have grown by this much since it last reported them.
-_UNEXPLAINED_GROWTH = 1.1
-
-
-class Target(Protocol):
-    """What the fitter needs to know of a model. `Model` describes the attributes."""
-
-    name: str
-    provider: str
-    window: int | None
-    max_tokens: int | None
-    takes_tools: bool
-
-
-class Preamble(Struct, frozen=True):
-    """What a request holds besides the conversation.
-
-    Attributes:
-        schemas: The caller's own tool definitions and output schema, as they are sent.
-        with_recall: The same with `recall` among the tools. Empty if it cannot be offered.
-    """
-
-    system: tuple[Message, ...] = ()
-    schemas: str = ""
-    with_recall: str = ""
-
-
-class _Limits(Struct, frozen=True):
-    """What refusals have taught about one thread.
-
-    Attributes:
-        ceiling: A budget below the model's, which holds until the clock reads `expires`.
-    """
-
-    ceiling: int | None = None
-    expires: float = math.inf
-    takes_recall: bool = True
-    checks_images: bool = False
+_NO_LIMITS = Limits()
 
 
 class Fitter:
-    """Fits requests to one model. Any number of threads may share it."""
+    """Fits requests to one model. Any number of conversations may share it."""
 
-    def __init__(self, model: Target) -> None:
+    def __init__(self, model: ModelFacts, profile: Profile | None = None) -> None:
         self.model = model
-        self.profile = profile_of(model.provider, model.name)
+        self.profile = profile or profile_of(model.provider, model.name)
         self.reported_window: int | None = None
-        self.limits: WeakKeyDictionary[Thread, _Limits] = WeakKeyDictionary()
 
-    def begin(self, thread: Thread, preamble: Preamble) -> Fitting:
-        return Fitting(self, thread, preamble)
+    def begin(self, log: Log, policy: Policy, preamble: Preamble) -> Fitting:
+        return Fitting(self, log, policy, preamble)
 
-    def counts_for(self, thread: Thread) -> Calibrated:
+    def budget(self, log: Log, policy: Policy, preamble: Preamble) -> Budget:
+        """The budget without `recall`. Unlike `begin`, this never logs anything."""
+        return budget_for(
+            self.model, self.profile, self.learned(log), log.history, policy, preamble
+        )
+
+    def surely_fits(self, size: int, policy: Policy) -> bool:
+        """Whether a request of so many bytes fits, whatever its text."""
+        tokens = most_tokens(self.model, policy, self.reported_window, lambda: size)
+        return size * self.profile.scale <= tokens
+
+    def learned(self, log: Log) -> Learned:
         name = self.model.name
-        return thread.log.calibrations.get(name) or Calibrated(name, self.profile.scale)
+        counts = log.calibrations.get(name) or Calibrated(name, self.profile.scale)
+        return Learned(self.reported_window, log.limits.get(name, _NO_LIMITS).current(), counts)
 
 
 class Fitting:
-    """The life of one request: `view` it, send it, and report back with `retry` or `accept`.
+    """One request: get its `view`, send that, and report back with `retry` or `accept`.
 
-    What is tried after a refusal is tried on a copy of the history. The thread and the fitter learn
+    What is tried after a refusal is tried on a copy of the history. The log and the fitter learn
     of it only once the model accepts, so a request that fails for good leaves both as they were.
 
     Attributes:
+        engine: The engine over the history, or over that copy.
         budget: That of the newest attempt.
         offers_recall: Whether that attempt is to have `recall` among its tools.
     """
 
-    def __init__(self, fitter: Fitter, thread: Thread, preamble: Preamble) -> None:
-        self._fitter, self._model = fitter, fitter.model
-        self._thread, self._preamble = thread, preamble
-        self._window = fitter.reported_window
-        self._limits = fitter.limits.get(thread) or _Limits()
-        if self._limits.ceiling and time.monotonic() > self._limits.expires:
-            self._limits = replace(self._limits, ceiling=None)
-        self._counts = fitter.counts_for(thread)
+    def __init__(self, fitter: Fitter, log: Log, policy: Policy, preamble: Preamble) -> None:
+        self._fitter, self._log, self._preamble = fitter, log, preamble
+        self._learned = fitter.learned(log)
         self._attempts = 1
-        self._trial: list[Decision] = []
+        self._tried: list[Decision] = []
         self._notice = ""
-        self._engine = thread.engine()
+        self.engine = Engine(log.history, policy, log.append)
         self._plan()
-        thread.engine(self.budget)
-
-    @property
-    def compacts(self) -> bool:
-        """Whether the view will have a new digest, which a note could join."""
-        return self._engine.overflows(self.budget)
+        self._remember_budget()
 
     def view(self, note: str = "") -> View:
-        self._view = self._engine.view(self.budget, note)
+        """What to send. `note` joins the digest, if one is written now."""
+        self._view = self.engine.view(self.budget, note)
         return self._view
 
+    def whole_view(self) -> View:
+        """The same with nothing more left out, whether or not that fits."""
+        self._view = self.engine.view_of(self.engine.history.tally, self.budget)
+        return self._view
+
+    def note_request(self, prompt: str | bool) -> tuple[list[Message], bool]:
+        """The messages that ask the model for a note, and whether `recall` goes with them.
+
+        The tools are those of the request before, or the provider's cache would not serve this one.
+        """
+        log, preamble = self._log, self._preamble
+        with_recall = self.offers_recall and (preamble.always_recall or log.history.omits)
+        budget = self.budget if with_recall else replace(self.budget, schemas=preamble.schemas)
+        return note_request(log, self.engine.policy, budget, prompt), with_recall
+
     def retry(self, error: BadRequestError) -> bool:
-        """Make the next view one that may be accepted. False if there is nothing left to try."""
+        """Make the next view one that may be accepted. False if there is nothing left to try.
+
+        Only an overflow says what is wrong. For any other refusal, a trial has to tell.
+        """
+        limits = self._learned.limits
         if isinstance(error, ContextOverflowError):
             return self._shrink(error) and self._try_again()
-        if not all(is_readable(part) for m in self._view.messages for part in m.media):
-            self._limits = replace(self._limits, checks_images=True)
-            self._notice = f"is not sent the images that cannot be read: {error}"
-            return self._try_again()
-        if self.offers_recall and not self._preamble.schemas:
-            # Tools were our idea, so they must not break the agent. Only a trial can tell.
-            self._limits = replace(self._limits, takes_recall=False)
-            self._notice = f"refused `recall`, so this thread goes without it: {error}"
-            return self._try_again()
-        return False
+        if not all(is_readable(part) for message in self._view.messages for part in message.media):
+            notice = f"is not sent the images that cannot be read: {error}"
+            self._limit(replace(limits, checks_images=True), notice)
+        elif self.offers_recall and not self._preamble.schemas:  # tools were our idea
+            notice = f"refused `recall`, so this thread goes without it: {error}"
+            self._limit(replace(limits, takes_recall=False), notice)
+        else:
+            return False
+        return self._try_again()
 
     def retry_unread(self, reply: AIMessage) -> bool:
         """The same if the server silently read far less than it was sent, as Ollama may."""
@@ -152,111 +137,107 @@ class Fitting:
 
     def accept(self, reply: AIMessage) -> AIMessage:
         """Keep what led to this reply and what it teaches. Returns the reply to store."""
-        fitter, log = self._fitter, self._thread.log
+        fitter, log = self._fitter, self._log
         if self._notice_unread(reply) or self._attempts > 1:
-            for decision in self._trial:
+            for decision in self._tried:
                 log.append(decision)
-            fitter.reported_window = self._window or fitter.reported_window
-            fitter.limits[self._thread] = self._limits
-            self._thread.engine(self.budget)
-        counts = calibration(self._counts, self._view, reply)
-        if counts != fitter.counts_for(self._thread):
+            fitter.reported_window = self._learned.window or fitter.reported_window
+            log.limits[fitter.model.name] = self._learned.limits
+            self._remember_budget()
+        counts = calibration(self._learned.counts, self._view, reply)
+        if counts != fitter.learned(log).counts:
             log.append(counts)
-        if self._notice:
-            warnings.warn(f"{self._model.name} {self._notice}", ContextWarning, stacklevel=2)
-        return replace(reply, prefix=self._view.fingerprint) if reply.signed else reply
+            self._learned = replace(self._learned, counts=counts)
+        # A proxy reports a reply twice: as the model gives it, and as the client sends it back.
+        notice, self._notice, self._tried = self._notice, "", []
+        if notice:
+            warnings.warn(f"{fitter.model.name} {notice}", ContextWarning, stacklevel=2)
+        return self.signed(reply)
+
+    def signed(self, reply: AIMessage) -> AIMessage:
+        """The reply, with a record of the prefix that its thinking is bound to."""
+        is_unbound = reply.signed and reply.prefix is None
+        return replace(reply, prefix=self._view.fingerprint) if is_unbound else reply
+
+    def was_too_low(self, reply: AIMessage) -> bool:
+        """Whether the provider counted more in the view than we did."""
+        view = self._view
+        return reply.usage.input_tokens > (view.counted or view.bound) * view.budget.scale
+
+    def _plan(self) -> None:
+        """Set the budget, and offer `recall` if it is always offered or has become of use."""
+        preamble = self._preamble
+        self.offers_recall = preamble.always_recall
+        self.budget = self._budget(with_recall=self.offers_recall)
+        may_offer = self._fitter.model.takes_tools and self._learned.limits.takes_recall
+        if self.offers_recall or not (preamble.with_recall and may_offer):
+            return
+        if self.engine.would_omit(self.budget):
+            budget = self._budget(with_recall=True)
+            added = budget.schema_tokens - self.budget.schema_tokens
+            if added <= self.budget.room * _RECALL_SHARE:
+                self.budget, self.offers_recall = budget, True
+
+    def _budget(self, *, with_recall: bool) -> Budget:
+        fitter, engine, preamble = self._fitter, self.engine, self._preamble
+        if with_recall:
+            preamble = replace(preamble, schemas=preamble.with_recall)
+        return budget_for(
+            fitter.model, fitter.profile, self._learned, engine.history, engine.policy, preamble
+        )
+
+    def _remember_budget(self) -> None:
+        own = self._log.history.system
+        self._log.last_request = LastRequest(self.budget, self.budget.system in ((), (own,)))
+
+    def _shrink(self, error: ContextOverflowError) -> bool:
+        """Learn from an overflow. False if a smaller request would be too small to be of use."""
+        view, model, limit = self._view, self._fitter.model, error.window
+        size = view.tokens * self.budget.scale
+        holds_reply = limit and limit > (model.max_tokens or 0)
+        room = input_room(limit, model.max_tokens) if limit and holds_reply else None
+        if limit and room and not error.rate_limited:
+            self._learned = replace(self._learned, window=limit)
+            if size > room:
+                return True
+            if view.bound > limit:  # by our count it fitted, so our count is too low
+                counts = Calibrated(model.name, limit / view.tokens * _MARGIN)
+                self._learned = replace(self._learned, counts=counts)
+                return True
+        ceiling = int(room if room and room < size else size * _BACK_OFF)
+        notice = (
+            "has a rate limit below the size of this request, so this thread's budget is "
+            f"{ceiling:,} tokens for {CEILING_SECONDS // 60} minutes: {error}"
+        )
+        self._limit(
+            self._learned.limits.with_ceiling(ceiling), notice if error.rate_limited else ""
+        )
+        return ceiling / self.budget.scale >= self.budget.fixed + LEAST_ROOM
 
     def _notice_unread(self, reply: AIMessage) -> bool:
         if not read_only_part(self._view, reply):
             return False
         read = reply.usage.input_tokens
-        self._limits = replace(self._limits, ceiling=read, expires=math.inf)
-        self._notice = (
+        notice = (
             f"read {read:,} of about {self._view.tokens:,} tokens, so the budget is now {read:,}; "
             "give the server a larger window, or set context_window="
         )
+        self._limit(self._learned.limits.with_ceiling(read, math.inf), notice)
         return True
 
-    def _shrink(self, error: ContextOverflowError) -> bool:
-        view, limit = self._view, error.window
-        size = view.tokens * self.budget.scale
-        reply_room = self._model.max_tokens
-        room = input_room(limit, reply_room) if limit and limit > (reply_room or 0) else None
-        if limit and room and not error.rate_limited:
-            self._window = limit
-            if size > room:
-                return True
-            if view.bound > limit:  # by our count it fitted, so our count is too low
-                self._counts = Calibrated(self._model.name, limit / view.tokens * _MARGIN)
-                return True
-        ceiling = int(room if room and room < size else size * _BACK_OFF)
-        self._limits = replace(
-            self._limits, ceiling=ceiling, expires=time.monotonic() + _CEILING_SECONDS
-        )
-        if error.rate_limited:
-            self._notice = (
-                f"has a rate limit below the size of this request, so this thread's budget is "
-                f"{ceiling:,} tokens for {_CEILING_SECONDS // 60} minutes: {error}"
-            )
-        return ceiling / self.budget.scale >= self.budget.fixed + _LEAST_ROOM
+    def _limit(self, limits: Limits, notice: str) -> None:
+        self._learned, self._notice = replace(self._learned, limits=limits), notice or self._notice
 
     def _try_again(self) -> bool:
         if self._attempts == _MOST_ATTEMPTS:
             return False
         self._attempts += 1
-        self._trial, history = [], History(self._thread.log.path_entries())
+        self._tried, history = [], History(self._log.path_entries())
 
         def record(decision: Decision) -> None:
             history.apply(decision)
-            self._trial.append(decision)
+            self._tried.append(decision)
 
-        self._engine = Engine(history, self._thread.options.policy, record)
+        self.engine = Engine(history, self.engine.policy, record)
         self._plan()
         return True
-
-    def _plan(self) -> None:
-        """Set the budget. With tools `recall` is always on offer; without, once it is of use."""
-        preamble = self._preamble
-        self.budget, self.offers_recall = self._budget(preamble.schemas), False
-        if not preamble.with_recall:
-            return
-        may_offer = self._model.takes_tools and self._limits.takes_recall
-        if preamble.schemas or (may_offer and self._engine.would_omit(self.budget)):
-            budget = self._budget(preamble.with_recall)
-            if preamble.schemas or budget.schema_tokens <= self.budget.room * _RECALL_SHARE:
-                self.budget, self.offers_recall = budget, True
-
-    def _budget(self, schemas: str) -> Budget:
-        options, profile = self._thread.options, self._fitter.profile
-        tokens = options.within(options.compression_max_tokens or DEFAULT_BUDGET)
-        if window := self._window or self._model.window or self._listed_window(schemas):
-            tokens = min(tokens, input_room(window, self._model.max_tokens))
-        budget = Budget(
-            min(tokens, self._limits.ceiling or tokens),
-            calculator(options.model_view_encoder or profile.encoder),
-            self._counts.scale,
-            self._preamble.system,
-            schemas,
-            for_reply=True,
-            profile=replace(profile, checks_images=True) if self._limits.checks_images else profile,
-        )
-        return self._less_unexplained(budget) if self._counts.lasting else budget
-
-    def _listed_window(self, schemas: str) -> int | None:
-        history = self._engine.history
-        text = len(schemas) + sum(len(message.content) for message in self._preamble.system)
-        is_small = not history.omits and text + history.tally.bound <= _FITS_ANY_WINDOW
-        if is_small or self._thread.options.compression_max_tokens:
-            return None
-        return context_window(self._model.provider, self._model.name)
-
-    def _less_unexplained(self, budget: Budget) -> Budget:
-        """Once tokens that only the provider sees would overflow, the turns give way for them."""
-        history, counter = self._engine.history, budget.counter
-        turns = history.tally.tokens(counter)
-        total = turns + self._counts.unexplained * _UNEXPLAINED_GROWTH / budget.scale
-        if total <= budget.room:
-            return budget
-        required = sum(turn.tokens(counter) for turn in self._engine.policy.pins.required(history))
-        room = max(budget.room * turns / total, required + _LEAST_ROOM)
-        return replace(budget, tokens=min(budget.tokens, int((budget.fixed + room) * budget.scale)))

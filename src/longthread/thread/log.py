@@ -12,11 +12,13 @@ from typing import Protocol
 from msgspec import Struct
 
 from longthread import forks, runtime
+from longthread.context.budget import Budget
 from longthread.context.entries import Compacted, Entry, Instructed, Removed
 from longthread.context.history import History
 from longthread.errors import StorageError
 from longthread.messages import AIMessage, CompressedMessage, Message, new_id
 from longthread.thread import interrupts
+from longthread.thread.limits import Limits
 from longthread.thread.options import ThreadOptions
 
 ROOT = "root"
@@ -60,6 +62,16 @@ class Calibrated(Struct, frozen=True, omit_defaults=True, tag="calibrated"):
 LogEntry = Entry | Forked | Switched | Spent | Calibrated
 _BESIDE_THE_BRANCHES = (Forked, Switched, Spent, Calibrated)
 _CHANGES = (Message, Instructed, Removed)
+
+
+class LastRequest(Struct, frozen=True):
+    """
+    Attributes:
+        has_own_system: Its system text was the conversation's own, and not an agent's.
+    """
+
+    budget: Budget
+    has_own_system: bool
 
 
 @dataclass(eq=False)
@@ -108,6 +120,8 @@ class Log:
         version: Changes whenever the conversation does, but not with decisions about its view.
         asker: The run that asked a model last.
         calibrations: The newest for each model.
+        limits: For each model, what its refusals have taught.
+        last_request: What views that are only read take their budget from.
         rememberers: The memories that hold messages of a log that has no journal.
     """
 
@@ -115,6 +129,8 @@ class Log:
         self.version = 0
         self.asker: object = None
         self.journal: Journal | None = None
+        self.limits: dict[str, Limits] = {}
+        self.last_request: LastRequest | None = None
         self.rememberers: set[Rememberer] = set()
         self._lock, self._storing = threading.RLock(), threading.Lock()
         self._opened_at = self._stored = 0
@@ -160,6 +176,14 @@ class Log:
         with self._lock:
             self._add(entries)
             self._stored = len(self.entries)
+
+    def copy(self, length: int | None = None) -> Log:
+        """A log of all these entries or the first ones, which is stored nowhere."""
+        copy = Log()
+        copy.limits, copy.last_request = dict(self.limits), self.last_request
+        copy.load(self.entries[:length])
+        copy.calibrations = dict(self.calibrations)
+        return copy
 
     def catch_up(self, read_from: Callable[[int], Sequence[LogEntry]]) -> None:
         """Take in what others have stored."""

@@ -10,6 +10,8 @@ from typing import TypedDict
 from longthread.context.digest import DigestStrategy
 from longthread.context.engine import Policy
 from longthread.context.hide_rules import ToolResultHideRule
+from longthread.context.strategies.base import as_strategy
+from longthread.context.strategies.custom import CompressionStrategy
 from longthread.errors import ConfigError
 from longthread.messages import calculator
 from longthread.tokens import EncoderType
@@ -18,6 +20,7 @@ from longthread.tokens import EncoderType
 class ThreadSettings(TypedDict, total=False):
     """The fields of `ThreadOptions`, as keyword arguments."""
 
+    strategy: CompressionStrategy | DigestStrategy | None
     auto_append_ai_message: bool
     auto_append_tool_calls: bool
     auto_append_tool_results: bool
@@ -36,6 +39,7 @@ class ThreadSettings(TypedDict, total=False):
 class ThreadOptions:
     """
     Attributes:
+        strategy: What gives way on overflow; by default the older turns, to a digest.
         auto_append_ai_message: A finished run leaves its plain reply in the thread.
         auto_append_tool_calls: A finished run leaves the replies that called tools.
         auto_append_tool_results: A finished run leaves the tools' results.
@@ -49,6 +53,7 @@ class ThreadOptions:
         compression_tail_messages: The same in messages; it overrides the tokens.
     """
 
+    strategy: CompressionStrategy | DigestStrategy | None = None
     auto_append_ai_message: bool = True
     auto_append_tool_calls: bool = True
     auto_append_tool_results: bool = True
@@ -70,21 +75,24 @@ class ThreadOptions:
             value = getattr(self, name)
             if value is not None and (type(value) is not int or value < least):
                 raise ConfigError(f"{name} must be a whole number from {least} up, not {value!r}")
+        if self.strategy is not None:
+            as_strategy(self.strategy)
+            if (self.compression_tail_tokens, self.compression_tail_messages) != (None, None):
+                raise ConfigError("with a strategy, give the tail to DigestStrategy(tail_tokens=)")
         if self.model_view_encoder:
             calculator(self.model_view_encoder)  # refuses an unknown name now, not in mid-run
 
-    def within(self, tokens: int) -> int:
-        """A budget, lowered to the sliding window if that is smaller."""
-        return min(tokens, self.max_tokens_for_model or tokens)
-
     @cached_property
     def policy(self) -> Policy:
+        digest = DigestStrategy(self.compression_tail_tokens, self.compression_tail_messages)
         return Policy(
-            DigestStrategy(self.compression_tail_tokens, self.compression_tail_messages),
-            self.tool_hide_rules,
-            self.persist_tool_hides,
-            self.max_messages_for_model,
-            slides=self.max_tokens_for_model is not None,
+            as_strategy(self.strategy or digest),
+            max_tokens=self.compression_max_tokens,
+            sliding_tokens=self.max_tokens_for_model,
+            max_messages=self.max_messages_for_model,
+            hide_rules=self.tool_hide_rules,
+            persist_hides=self.persist_tool_hides,
+            counter=calculator(self.model_view_encoder) if self.model_view_encoder else None,
         )
 
 

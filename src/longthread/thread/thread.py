@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack, cast, overload
 from msgspec.structs import replace
 
 from longthread import runtime
-from longthread.context.budget import DEFAULT_BUDGET, Budget
+from longthread.context.budget import Budget
 from longthread.context.engine import Engine
 from longthread.context.entries import Instructed, Removed, Restored
 from longthread.context.hide_rules import ToolResultHideRule
@@ -28,22 +28,26 @@ from longthread.messages import (
     ToolCall,
     Usage,
     calculator,
-    formats,
     new_id,
 )
+from longthread.profiles import Profile
 from longthread.thread.branch import Branches
+from longthread.thread.budgeting import NamedModel, Preamble
+from longthread.thread.fitter import Fitter
 from longthread.thread.invocation import AgentInvoke, Runner
 from longthread.thread.log import Log, LogEntry, Spent
 from longthread.thread.options import ThreadOptions, ThreadSettings
 from longthread.thread.placeholders import all_hidings, due_to_persist, masked, original_of
 from longthread.thread.preview import Previewer
 from longthread.tokens import DEFAULT_ENCODER
+from longthread.wire import dicts
 
 if TYPE_CHECKING:
     from longthread.thread.invocation import Reply
 
-AGENT_PROMPT_ID = "prompt"
-_ATTRIBUTES = ("options", "log", "incognito", "_last_budget", "_previewer")
+# For a thread that no agent has run: counts are taken as they are.
+_NO_MODEL = Fitter(NamedModel(), Profile(scale=1.0))
+_ATTRIBUTES = ("options", "log", "incognito", "_previewer")
 _OPTIONS = frozenset(field.name for field in dataclasses.fields(ThreadOptions))
 
 
@@ -68,7 +72,6 @@ class Thread(Sequence[Message]):
         self.options = ThreadOptions(**options)
         self.log = Log()
         self._previewer = Previewer(self.log)
-        self._last_budget: Budget | None = None
         self.extend(thread or ())
 
     def __getattr__(self, name: str) -> Any:
@@ -78,7 +81,7 @@ class Thread(Sequence[Message]):
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _OPTIONS:
-            self._last_budget = None
+            self.log.last_request = None
             options = dataclasses.replace(self.options, **{name: value})
             if name in ("tool_hide_rules", "persist_tool_hides") and not self.log.active.children:
                 self._log_due_hidings()  # they are to outlive their rules
@@ -173,7 +176,8 @@ class Thread(Sequence[Message]):
 
     def view(self) -> View:
         """`messages_for_model()` with its size and budget."""
-        return self.preview()
+        with self.log:
+            return self._previewer.view(self.options.policy, self._budget())
 
     def recall(
         self,
@@ -237,7 +241,9 @@ class Thread(Sequence[Message]):
         with self.log:
             if self.log.active.children:  # a decision here would fork
                 return self.view()
-            return self.engine().view(self._budget())
+            return Engine(self.log.history, self.options.policy, self.log.append).view(
+                self._budget()
+            )
 
     def add_tool_hide_rule(self, rule: ToolResultHideRule) -> None:
         self.tool_hide_rules = (*self.options.tool_hide_rules, rule)
@@ -290,8 +296,8 @@ class Thread(Sequence[Message]):
     def copy(self) -> Thread:
         """An independent thread with the same log, and so the same ids, branches and views."""
         copy = self._like(())
-        copy._last_budget = self._last_budget
-        copy.log.load(self.log.entries[:])
+        copy.log = self.log.copy()
+        copy._previewer = Previewer(copy.log)
         return copy
 
     __copy__ = copy
@@ -314,30 +320,17 @@ class Thread(Sequence[Message]):
     def astream_events(self, agent: Runner) -> AsyncGenerator[StreamEvent, None]:
         return agent.astream_events(self)
 
-    # For whatever runs the thread
-
-    def engine(self, budget: Budget | None = None) -> Engine:
-        """The engine over the active branch. A run names its budget, for later views to use."""
-        self._last_budget = budget or self._last_budget
-        return Engine(self.log.history, self.options.policy, self.log.append)
-
-    def preview(self, budget: Budget | None = None) -> View:
-        """The view that a budget would give, with no decision logged."""
-        with self.log:
-            return self._previewer.view(self.options.policy, budget or self._budget())
-
     @property
     def _counter(self) -> TokenCalculator:
         return calculator(self.options.model_view_encoder or DEFAULT_ENCODER)
 
     def _budget(self) -> Budget:
-        options, last = self.options, self._last_budget
-        lead = tuple(filter(None, [self.log.history.system]))
-        if last:  # an agent's own prompt stays; the thread's may have been replaced since
-            own = last.lead and last.lead[0].id == AGENT_PROMPT_ID
-            return replace(last, lead=last.lead if own else lead, for_reply=False)
-        tokens = options.within(options.compression_max_tokens or DEFAULT_BUDGET)
-        return Budget(tokens, self._counter, lead=lead)
+        log, last = self.log, self.log.last_request
+        own = tuple(filter(None, [log.history.system]))
+        if last is None:
+            return _NO_MODEL.budget(log, self.options.policy, Preamble(own, for_reply=False))
+        system = own if last.has_own_system else last.budget.system
+        return replace(last.budget, system=system, for_reply=False)
 
     def _log_due_hidings(self) -> None:
         with self.log:
@@ -357,7 +350,7 @@ class Thread(Sequence[Message]):
 def _as_message(item: object, index: int) -> Message:
     if isinstance(item, Message):
         return item
-    ((_, message),) = formats.read([item], start=index)
+    ((_, message),) = dicts.read([item], start=index)
     extra = dict(message.extra)
     metadata = extra.pop("metadata") if isinstance(extra.get("metadata"), dict) else {}
     return replace(message, id=new_id(), extra=extra, metadata=metadata)

@@ -1,10 +1,10 @@
 """Tools, and collecting them from their sources."""
 
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from longthread import tracing
+from longthread.adapters import adapted
 from longthread.errors import ConfigError
 from longthread.messages import ToolCall, ToolCallEvent, ToolMessage
 from longthread.tools.base import Tool, ToolError, ToolLoader, failure
@@ -36,13 +36,9 @@ async def load(source: ToolSource) -> dict[str, Tool]:
 
 
 def flatten(source: ToolSource) -> Iterator[Tool | ToolLoader]:
-    langchain = sys.modules.get("langchain_core.tools.base")
+    source = adapted("tool", source)
     if isinstance(source, Tool | ToolLoader):
         yield source
-    elif langchain and isinstance(source, langchain.BaseTool):
-        from longthread.tools.langchain import adopt
-
-        yield adopt(source)
     elif callable(source):
         yield tool(source)
     elif isinstance(source, Iterable) and not isinstance(source, str | dict):

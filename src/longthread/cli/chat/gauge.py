@@ -11,9 +11,8 @@ _CELLS = 10
 
 
 def gauge(thread: Thread) -> str:
-    # `view()` would log a compaction that is due, before the model could write its note.
     with warnings.catch_warnings(action="ignore", category=ContextWarning):
-        view = thread.preview()
+        view = thread.view()
     used, budget = round(view.tokens * view.budget.scale), view.budget.tokens
     full = min(round(_CELLS * used / budget), _CELLS)
     parts = [f"{'█' * full}{'░' * (_CELLS - full)} {used:,} / {budget:,} tokens"]

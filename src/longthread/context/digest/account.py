@@ -42,12 +42,12 @@ class Account:
     """A turn in pieces: what was said, code that was drafted, and each step."""
 
     def __init__(self, turn: Turn, counter: TokenCalculator) -> None:
-        lead, self.counter = turn.lead, counter
-        self.from_user = lead.role == "user"
+        head, self.counter = turn.head, counter
+        self.from_user = head.role == "user"
         self.steps = [Step(call, result, turn.id, counter) for call, result in turn.steps]
-        self.label = Piece(f"{turn.id} {lead.role}:" + " [attachment]" * len(lead.media), counter)
+        self.label = Piece(f"{turn.id} {head.role}:" + " [attachment]" * len(head.media), counter)
         self._anchor = self.steps[0].line if self.steps else self.label
-        self._text = text = well_formed(lead.content)
+        self._text = text = well_formed(head.content)
         end = min(len(text), _MOST_TEXT)
         code = [] if self.from_user else list(_CODE.finditer(text, 0, end))
         edges = [0, *(edge for block in code for edge in block.span()), end]

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 
 from longthread.context.digest.writer import FEWEST_TURNS, write_digest
-from longthread.context.overflow import Overflow
+from longthread.context.overflow import Overflow, Pins
 from longthread.context.turn import Turn
 
 # Shares of the room that the pinned messages and the newest turn leave.
@@ -33,8 +33,11 @@ class DigestStrategy:
     tail_tokens: int | None = None
     tail_messages: int | None = None
 
+    pins = Pins()
+    takes_note = True
+
     def select(self, overflow: Overflow) -> list[Turn]:
-        history, live = overflow.history, overflow.history.live
+        history, live = overflow.history, overflow.turns
         start = self._tail_start(overflow)
         older, tail = live[:start], live[start:]
         free = overflow.free - overflow.size(tail)
@@ -44,11 +47,12 @@ class DigestStrategy:
             return live
         adds = sent and overflow.note == history.note and len(folded) <= FEWEST_TURNS
         spare = int(free * _ALL_DIGESTS) - overflow.size(digests) if adds else 0
+        scope: list[Turn] | None
         if spare > max(_USEFUL_TOKENS, free * _LEAST_ADDITION):
             scope, room = folded, min(spare, max(_USEFUL_TOKENS, overflow.size(folded) * _ADDITION))
             ahead = digests + [turn for turn in folded if turn in overflow.required]
         else:
-            scope, room = history.turns, max(min(free, _USEFUL_TOKENS), free * _NEW_DIGEST)
+            scope, room = None, max(min(free, _USEFUL_TOKENS), free * _NEW_DIGEST)
             ahead = [turn for turn in older if turn in overflow.required]
         return [*ahead, Turn(write_digest(overflow, scope, [*ahead, *tail], int(room))), *tail]
 
@@ -61,10 +65,10 @@ class DigestStrategy:
             tokens = min(tokens, self.tail_tokens)
         else:
             tokens = min(_TAIL_TOKENS, overflow.free * _TAIL)
-        for start in reversed(range(len(history.live))):
-            turn = history.live[start]
+        for start in reversed(range(len(overflow.turns))):
+            turn = overflow.turns[start]
             tokens, messages = tokens - overflow.size([turn]), messages - len(turn.shown)
-            is_newest = start == len(history.live) - 1 and turn in overflow.required
+            is_newest = start == len(overflow.turns) - 1 and turn in overflow.required
             if not is_newest and (tokens < 0 or messages < 0 or not history.holds(turn)):
                 return start + 1
         return 0

@@ -38,9 +38,9 @@ def note_tokens(budget: Budget) -> int:
 
 
 def write_digest(
-    overflow: Overflow, scope: list[Turn], shown: list[Turn], room: int
+    overflow: Overflow, scope: list[Turn] | None, shown: list[Turn], room: int
 ) -> CompressedMessage:
-    """A digest of the turns in `scope`, less those `shown`, of which it repeats nothing."""
+    """A digest of the turns in `scope`, or of all. It repeats nothing of those `shown`."""
     text = _Writer(overflow, scope, shown, room).write()
     return CompressedMessage(text, id=derived_id(text))
 
@@ -53,16 +53,20 @@ def _within_sight(turns: list[Turn], fewest: int, room: int, budget: Budget) -> 
 
 
 class _Writer:
-    def __init__(self, overflow: Overflow, scope: list[Turn], shown: list[Turn], room: int) -> None:
+    def __init__(
+        self, overflow: Overflow, scope: list[Turn] | None, shown: list[Turn], room: int
+    ) -> None:
         history, budget = overflow.history, overflow.budget
         self._history, self._budget, self._room = history, budget, room
-        self._scope, self._shown = scope, set(shown)
-        self._is_whole = scope is history.turns
-        self._recent = _within_sight(history.turns, len(shown) + FEWEST_TURNS, room, budget)
+        self._dropped = history.dropped | {turn.id for turn in overflow.dropped}
+        turns = self._without_dropped(history.turns)
+        self._scope, self._shown = turns if scope is None else scope, set(shown)
+        self._is_whole = scope is None
+        self._recent = _within_sight(turns, len(shown) + FEWEST_TURNS, room, budget)
         self._ages = {turn: age for age, turn in enumerate(reversed(self._recent))}
-        self._turns = self._recent if self._is_whole else scope
+        self._turns = self._recent if scope is None else scope
         earlier = history.standing_asks(room // _TOKENS_PER_TURN) if self._is_whole else []
-        self._earlier = [turn for turn in earlier if turn not in self._ages]
+        self._earlier = [turn for turn in self._without_dropped(earlier) if turn not in self._ages]
         self._accounts = {
             turn: self._account(turn)
             for turn in reversed([*self._earlier, *self._turns])
@@ -72,7 +76,7 @@ class _Writer:
         spans = phrases(note, 0, note_tokens(budget) * 8, SENTENCE_END)
         self._note = [Piece(note[slice(*span)], budget.counter, span) for span in spans]
         self._weights = weights(self._recent)
-        visible = [*budget.lead, *(message for turn in shown for message in turn.shown)]
+        visible = [*budget.system, *(message for turn in shown for message in turn.shown)]
         covered = frozenset().union(*map(keys_of, visible))
         self._selection = Selection(room - _FRAME_TOKENS, self._weights, covered)
 
@@ -87,10 +91,13 @@ class _Writer:
         self._forget_the_distant()
         return text if count(text) + MESSAGE_OVERHEAD <= self._room else left_out(self._span())
 
+    def _without_dropped(self, turns: list[Turn]) -> list[Turn]:
+        return [turn for turn in turns if turn.id not in self._dropped] if self._dropped else turns
+
     def _account(self, turn: Turn) -> Account:
         account = turn.account
         if not isinstance(account, Account) or account.counter is not self._budget.counter:
-            account = turn.account = Account(turn, self._budget.counter)
+            account = turn.account = Account(self._history.as_edited(turn), self._budget.counter)
         return account
 
     def _take_note(self) -> None:
@@ -105,7 +112,7 @@ class _Writer:
         asks: dict[object, Account] = {}
         for turn, account in self._accounts.items():
             if account.from_user:  # a long message that was sent twice is told once
-                text = turn.lead.content
+                text = turn.head.content
                 asks.setdefault(text if len(text) > _LONG_ASK else turn, account)
         left = self._selection.room * _STANDING
         for account in asks.values():

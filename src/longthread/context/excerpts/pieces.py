@@ -11,6 +11,7 @@ from longthread.context.excerpts.gaps import Span
 from longthread.context.excerpts.noise import is_noise, unseen_spans
 from longthread.context.signals import error_places, places_of, reports_error
 from longthread.messages import Message, TokenCalculator, ToolCall, calls_of, to_json
+from longthread.messages.caches import MessageCache
 from longthread.text import COLOUR, is_blank, well_formed, without_colour
 
 # Sizes are in characters. Short lines are joined into pieces, which are larger in a longer text.
@@ -35,6 +36,9 @@ _HEADING = re.compile(
     r"[\s\d:]*(?:(?:export |public |pub |async )*(?:def|class|function|func|fn|interface) \w"
     r"|\"[^\"]*\": [{\[]$)|#{1,4} [A-Z]|_{3,} \w|Traceback \(|\+\+\+ "
 )
+
+_TEXTS: MessageCache[str] = MessageCache("text")
+_PIECES: MessageCache[list[Piece]] = MessageCache("pieces")
 
 
 class Piece:
@@ -73,10 +77,9 @@ def names_in(text: str) -> frozenset[str]:
 
 def text_of(message: Message) -> str:
     """All that a message says, as it was said. Marks and `recall` number the lines of this."""
-    if "text" not in message.memo:
+    if (text := _TEXTS.get(message)) is None:
         calls = (f"{call.name}: {call.raw or call.arguments}" for call in calls_of(message))
-        message.memo["text"] = well_formed("\n".join(filter(None, [message.content, *calls])))
-    text: str = message.memo["text"]
+        text = _TEXTS.put(message, well_formed("\n".join(filter(None, [message.content, *calls]))))
     return text
 
 
@@ -93,11 +96,9 @@ def written(call: ToolCall) -> dict[str, str]:
 def pieces_of(
     message: Message, counter: TokenCalculator, wanted: Iterable[str] = ()
 ) -> list[Piece]:
-    key = "pieces", counter.encoder
-    if key not in message.memo:
-        is_output = message.role == "tool"
-        message.memo[key] = split(text_of(message), counter, is_output=is_output, wanted=wanted)
-    pieces: list[Piece] = message.memo[key]
+    if (pieces := _PIECES.get(message, counter.encoder)) is None:
+        pieces = split(text_of(message), counter, is_output=message.role == "tool", wanted=wanted)
+        _PIECES.put(message, pieces, counter.encoder)
     return pieces
 
 

@@ -15,6 +15,7 @@ from longthread.context.excerpts.pieces import names_in, text_of, written
 from longthread.context.history import History
 from longthread.context.turn import Turn
 from longthread.messages import Message, calls_of
+from longthread.messages.caches import MessageCache
 from longthread.text import terms
 
 _SHORTEST_LINE, _MOST_TEXT = 16, 20_000  # characters
@@ -22,6 +23,8 @@ _RECENT_TURNS = 8
 _AGE_OFFSET, _LINE_WEIGHT, _DILUTION = 2, 1.8, 0.6
 # For a name that was only shown: its weight, and how fast that falls. Data ages slower than code.
 _IN_CODE, _IN_DATA = (0.15, 0.5), (0.2, 0.2)
+
+_KEYS: MessageCache[frozenset[str]] = MessageCache("names and lines")
 
 
 def recency(age: int) -> float:
@@ -42,15 +45,14 @@ def lines_in(text: str) -> set[str]:
 
 def keys_of(message: Message) -> frozenset[str]:
     """The names in a message, and unless it is a tool's, its lines."""
-    if "keys" not in message.memo:
+    if (keys := _KEYS.get(message)) is None:
         texts = (
             message.content,
             *(t for call in calls_of(message) for t in written(call).values()),
         )
         text = "\n".join(text[:_MOST_TEXT] for text in texts)
         names = names_in(text)
-        message.memo["keys"] = names if message.role == "tool" else names | lines_in(text)
-    keys: frozenset[str] = message.memo["keys"]
+        keys = _KEYS.put(message, names if message.role == "tool" else names | lines_in(text))
     return keys
 
 
@@ -59,7 +61,7 @@ def weights(turns: Sequence[Turn]) -> dict[str, float]:
     found: dict[str, float] = defaultdict(float)
     for age, turn in enumerate(reversed(turns)):
         weight = recency(age)
-        for key in keys_of(turn.lead):
+        for key in keys_of(turn.head):
             found[key] += weight * _LINE_WEIGHT if key[0] == " " else weight
     return found
 
@@ -70,5 +72,5 @@ class Focus:
     def __init__(self, history: History) -> None:
         recent = history.turns[-_RECENT_TURNS:]
         self.weights = weights([*history.asks[:1], *recent])
-        said = " ".join(text_of(turn.lead)[:2_000] for turn in (*history.asks[-1:], *recent[-1:]))
+        said = " ".join(text_of(turn.head)[:2_000] for turn in (*history.asks[-1:], *recent[-1:]))
         self.terms = frozenset(term for term in terms(said) if len(term) > 3 or not term.isascii())

@@ -6,9 +6,9 @@ from longthread.context.recall.tool import (
     PARAMETERS,
     answer,
     checked,
-    definition,
     is_page,
     recall,
+    spec,
 )
 
 __all__ = [
@@ -17,7 +17,7 @@ __all__ = [
     "PARAMETERS",
     "answer",
     "checked",
-    "definition",
     "is_page",
     "recall",
+    "spec",
 ]

@@ -14,8 +14,8 @@ from longthread.context.history import History
 from longthread.context.overflow import Pins
 from longthread.context.recall.places import lines_after, messages_named, span_named
 from longthread.context.recall.search import search
-from longthread.messages import Json, Message, TokenCalculator, ToolCall, ToolMessage
-from longthread.messages.formats import Format
+from longthread.messages import Json, Message, TokenCalculator, ToolCall, ToolMessage, ToolSpec
+from longthread.messages.caches import MessageCache
 
 NAMES = ("recall", "recall_message")  # the second is for agents with a `recall` of their own
 DESCRIPTION = (
@@ -41,6 +41,7 @@ _TURN_TOKENS = 160  # beside a page's text: its header, its call, and the least 
 _OWN_ANSWER = re.compile(
     r"\[Lines that match |\[[^\s:]+(?: to [^\s:]+)?: |Nothing matches |Error: "
 ).match
+_PAGE_EDGES: MessageCache[list[int]] = MessageCache("page edges")
 
 
 class Arguments(TypedDict, total=False):
@@ -50,12 +51,8 @@ class Arguments(TypedDict, total=False):
     page: int | None
 
 
-def definition(format: Format, name: str = NAMES[0]) -> Json:
-    """The tool, as a provider's own SDK takes it."""
-    named = {"name": name, "description": DESCRIPTION}
-    if format == "anthropic":
-        return {**named, "input_schema": PARAMETERS}
-    return {"type": "function", "function": {**named, "parameters": PARAMETERS}}
+def spec(name: str | None = None) -> ToolSpec:
+    return ToolSpec(name or NAMES[0], DESCRIPTION, PARAMETERS)
 
 
 def answer(history: History, budget: Budget, arguments: Json) -> str:
@@ -171,13 +168,12 @@ def _page(text: str, number: int, room: int, counter: TokenCalculator, owner: Me
     """
     if number < 1:
         raise ValueError("pages start at 1")
-    paged, edges = owner.memo.get("pages", (None, []))
-    edges = edges[:number] if paged == hash(text) else [0]
+    edges = (_PAGE_EDGES.get(owner, hash(text)) or [0])[:number]
     while len(edges) <= number:
         if len(edges) > 1 and edges[-1] >= len(text):
             raise ValueError(f"the last page is {len(edges) - 1}")
         edges.append(_page_end(text, edges[-1], room, counter))
-    owner.memo["pages"] = hash(text), edges
+    _PAGE_EDGES.put(owner, edges, hash(text))
     return edges[-2], edges[-1]
 
 

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 
 from longthread.errors import BadRequestError, ContextOverflowError, ModelError
 from longthread.messages import Json, to_json
-from longthread.models.failures import classify, explain
-from longthread.models.http import Poster
+from longthread.models.http import Address, Poster
 from longthread.models.providers import Endpoint
 from longthread.models.retries import wait_to_retry
 from longthread.text import byte_size
+from longthread.wire.failures import classify, explain
 
 _MOST_TEXTS = 512
 _MOST_BYTES = 300_000  # OpenAI takes this many tokens at once, and a token is a byte or more
@@ -46,7 +46,9 @@ class RemoteEmbedder:
         self._who = "/".join(filter(None, (endpoint.provider.name, endpoint.model)))
         self._key = (endpoint.api_key or "").strip()
         login = {"authorization": f"Bearer {self._key}"} if self._key else {}
-        self._poster = Poster(endpoint.base_url, "/embeddings", {**login, **headers}, timeout)
+        self._poster = Poster(
+            Address(endpoint.base_url, "/embeddings", timeout), {**login, **headers}
+        )
         self._fields: Json = {"model": endpoint.model, "encoding_format": "base64"}
         if dim:
             self._fields["dimensions"] = dim

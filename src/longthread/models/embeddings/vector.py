@@ -11,8 +11,9 @@ from longthread import runtime
 from longthread.errors import ConfigError, MessageError
 from longthread.models.embeddings.local import LocalEmbedder
 from longthread.models.embeddings.remote import RemoteEmbedder
-from longthread.models.providers import Provider, find_endpoint
+from longthread.models.providers import find_endpoint
 from longthread.text import well_formed
+from longthread.wire.provider import Provider
 
 DEFAULT_MODEL = "local/Xenova/all-MiniLM-L6-v2:quantized"
 

@@ -1,0 +1,1 @@
+"""The context engine for conversations that you keep yourself: `ContextManager` and `compress`."""

@@ -1,1 +1,0 @@
-"""The engine for a loop of your own, with other strategies to choose from."""

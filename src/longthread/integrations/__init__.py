@@ -1,0 +1,1 @@
+"""Adapters for other frameworks: a module or folder for each."""
