@@ -19,7 +19,7 @@ from longthread import (
 )
 from longthread.messages import Request
 from longthread.wire.chat import dicts as chat
-from tests.checks import fault_in
+from tests.support.checks import fault_in
 
 _HUNG_SECONDS = 60  # after which a child ends itself, and the trial fails
 

@@ -14,7 +14,7 @@ from longthread.agent.agent import Conversation, as_thread
 from longthread.agent.node import ModelNode
 from longthread.agent.run import Run
 from longthread.agent.schemas import enforceable, is_strict
-from longthread.agent.toolset import Offer, Toolset
+from longthread.agent.toolset import RequestOptions, Toolset
 from longthread.errors import BadRequestError, ConfigError, ContextOverflowError, ParseError
 from longthread.messages import (
     AIMessage,
@@ -130,7 +130,9 @@ class Parser(ModelNode, Generic[T]):
                 tool_timeout=None,
             )
             run.wanted = (
-                target.offer if self._forces_calls else replace(target.offer, require_call=False)
+                target.options
+                if self._forces_calls
+                else replace(target.options, require_call=False)
             )
             async for _event in run.events():
                 pass
@@ -182,14 +184,14 @@ class _Target:
         if method == "function_calling":
             spec = ToolSpec(self.name, described.get("description", "Give the answer."), described)
             self.instruction = f"Answer by calling {self.name}, once."
-            self.offer = replace(Offer.of([spec]), require_call=True)
+            self.options = replace(RequestOptions.of([spec]), require_call=True)
         else:
             narrowed = enforceable(described) if method == "json_schema" else None
             output = OutputFormat(self.name, narrowed, bool(narrowed and is_strict(narrowed)))
             self.instruction = (
                 f"Answer with one JSON object of this schema, and nothing else: {text}"
             )
-            self.offer = Offer(schemas=text if narrowed else "", output=output)
+            self.options = RequestOptions(schemas=text if narrowed else "", output=output)
 
     def validate(self, raw: str) -> Any:
         value = self._adapter.validate_json(raw)
@@ -200,7 +202,7 @@ class _Target:
 class _Extraction(Run):
     """One model call, with the schema in place of tools."""
 
-    wanted: Offer = field(init=False)
+    wanted: RequestOptions = field(init=False)
 
     async def begin(self) -> Fitting:
         system = (self.prompt,) if self.prompt else ()
@@ -208,7 +210,7 @@ class _Extraction(Run):
             self.thread.log, self.thread.options.policy, Preamble(system, self.wanted.schemas)
         )
 
-    def offer(self, fitting: Fitting) -> Offer:
+    def options(self, fitting: Fitting) -> RequestOptions:
         return self.wanted
 
     def _needs_approval(self, call: ToolCall) -> bool:

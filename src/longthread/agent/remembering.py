@@ -32,12 +32,14 @@ class LongTermMemory(Protocol):
     """What an agent needs of one user's memory. The methods may block."""
 
     def recollect(self, query: str, shown: Set[int], /) -> tuple[str, Sequence[Recollection]]:
-        """A heading, and what bears on the query, best first. The view has the `shown` asks."""
+        """A heading, and what bears on the query, best first. The view holds those in `shown`."""
 
     def outdated(self, recollections: Collection[Recollection], /) -> Collection[Recollection]:
         """Those that have been forgotten or corrected."""
 
-    def keep_asks(self, thread: Thread, asks: Sequence[Message], /) -> Sequence[int]:
+    def keep_user_messages(
+        self, thread: Thread, user_messages: Sequence[Message], /
+    ) -> Sequence[int]:
         """Store the user's messages, and return their ids."""
 
     def keep_reply(
@@ -63,7 +65,7 @@ class Remembering:
                     if left != entry.memories:
                         log.append(replace(entry, memories=left))
 
-    def unheard(self) -> list[Message]:
+    def new_messages(self) -> list[Message]:
         """The user's messages at the end of the thread that memory has yet to see."""
         history = self.thread.log.history
         newest = takewhile(
@@ -72,28 +74,30 @@ class Remembering:
         )
         return [message for message in newest if not is_blank(message.content)][::-1]
 
-    async def hear(self, asks: Sequence[Message], view: View) -> None:
+    async def remember(self, user_messages: Sequence[Message], view: View) -> None:
         """Store the messages, and log what they bring to mind beside the last of them."""
-        query = "\n".join(ask.content for ask in asks)[-_QUERY:]
+        query = "\n".join(ask.content for ask in user_messages)[-_QUERY:]
         recalled = self.thread.log.history.recalled
         shown = {id for m in view.messages if m.id in recalled for id in recalled[m.id].stored}
         # The search comes first, or its best hit would be the question itself.
         heading, found = await _safely(self.memory.recollect, query, shown) or ("", ())
-        stored = await _safely(self.memory.keep_asks, self.thread, asks)
-        entry = _filled(Recalled(asks[-1].id, tuple(stored or ()), heading), found, asks, view)
+        stored = await _safely(self.memory.keep_user_messages, self.thread, user_messages)
+        entry = _filled(
+            Recalled(user_messages[-1].id, tuple(stored or ()), heading), found, user_messages, view
+        )
         async with self.thread.log:
             self.thread.log.append(entry if entry.memories else replace(entry, heading=""))
 
     async def keep(self, reply: AIMessage, model: Model) -> None:
         history = self.thread.log.history
-        entry = history.recalled.get(history.asks[-1].id) if history.asks else None
+        entry = history.recalled.get(history.user_turns[-1].id) if history.user_turns else None
         basis = [*entry.stored, *(memory.id for memory in entry.memories)] if entry else []
         if not is_blank(reply.content):
             await _safely(self.memory.keep_reply, self.thread, reply, basis, model)
 
 
 def _filled(
-    entry: Recalled, found: Iterable[Recollection], asks: Sequence[Message], view: View
+    entry: Recalled, found: Iterable[Recollection], user_messages: Sequence[Message], view: View
 ) -> Recalled:
     """The entry with the best memories that the view does not show yet and has room for."""
     shown = [message.content for message in view.messages]
@@ -102,7 +106,7 @@ def _filled(
         if any(form in text for text in shown for form in forms):
             continue
         fuller = replace(entry, memories=(*entry.memories, memory))
-        if _has_room(view.budget, fuller.message, asks):
+        if _has_room(view.budget, fuller.message, user_messages):
             entry = fuller
             shown.append(memory.text)
         if len(entry.memories) == _MOST_RECALLED:
@@ -110,11 +114,14 @@ def _filled(
     return entry
 
 
-def _has_room(budget: Budget, block: Message, asks: Sequence[Message]) -> bool:
-    bound = budget.fixed_bound + sum(map(upper_bound, asks)) + upper_bound(block) * _PARTS
+def _has_room(budget: Budget, block: Message, user_messages: Sequence[Message]) -> bool:
+    bound = budget.fixed_bound + sum(map(upper_bound, user_messages)) + upper_bound(block) * _PARTS
     if budget.surely_holds(bound):
         return True
-    return budget.counter.count(asks) + budget.counter.count_message(block) * _PARTS <= budget.room
+    return (
+        budget.counter.count(user_messages) + budget.counter.count_message(block) * _PARTS
+        <= budget.room
+    )
 
 
 async def _safely(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T | None:

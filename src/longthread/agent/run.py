@@ -16,7 +16,7 @@ from longthread import runtime
 from longthread.agent import traced
 from longthread.agent.note import write_note
 from longthread.agent.remembering import Remembering
-from longthread.agent.toolset import Offer, Toolset
+from longthread.agent.toolset import RequestOptions, Toolset
 from longthread.context.entries import Removed, Started
 from longthread.context.view import View
 from longthread.errors import (
@@ -83,8 +83,8 @@ class Run:
             await self.prepare()
             if self.memory:
                 await self.memory.withdraw_outdated()
-                if asks := self.memory.unheard():
-                    await self.memory.hear(asks, await self._view(await self.begin()))
+                if user_messages := self.memory.new_messages():
+                    await self.memory.remember(user_messages, await self._view(await self.begin()))
             for step in itertools.count():
                 if calls := self._due():
                     must_wait = any(map(self._needs_approval, calls))
@@ -95,7 +95,7 @@ class Run:
                         return
                 if step == self.max_steps:
                     raise StepLimitError(f"no answer after {step} steps; run again to carry on")
-                async with aclosing(self._ask()) as events:
+                async with aclosing(self._get_reply()) as events:
                     async for event in events:
                         yield event
                 if not self.reply.tool_calls:
@@ -108,19 +108,19 @@ class Run:
 
     # The model's side of a step
 
-    async def _ask(self) -> AsyncGenerator[StreamEvent, None]:
+    async def _get_reply(self) -> AsyncGenerator[StreamEvent, None]:
         """Get a reply into the thread, shrinking the request for as long as it proves too large."""
         thread, log = self.thread, self.thread.log
         if not len(thread) and not self.prompt:
             raise MessageError("the thread is empty: add a message for the agent to answer")
-        version, log.asker = log.version, self
+        version, log.caller = log.version, self
         fitting = await self.begin()
         while True:
             view = await self._view(fitting)
             text: list[str] = []
             shown = False
             try:
-                async with aclosing(self._generate(view, self.offer(fitting))) as parts:
+                async with aclosing(self._generate(view, self.options(fitting))) as parts:
                     async for part in parts:
                         if isinstance(part, AIMessage):
                             reply = part
@@ -139,7 +139,7 @@ class Run:
             except (asyncio.CancelledError, GeneratorExit, KeyboardInterrupt):
                 # The user has read this much. A stream that is closed late must not cut in, though.
                 async with log:
-                    if text and log.asker is self and log.version == version:
+                    if text and log.caller is self and log.version == version:
                         thread.append(AIMessage("".join(text), finish_reason="cancelled"))
                 raise
             async with log:
@@ -157,11 +157,11 @@ class Run:
                 self.thread.log, self.thread.options.policy, self.toolset.preamble(prompt)
             )
 
-    def offer(self, fitting: Fitting) -> Offer:
+    def options(self, fitting: Fitting) -> RequestOptions:
         return self.toolset.options(with_recall=fitting.offers_recall)
 
-    def _generate(self, view: View, offer: Offer) -> traced.Parts:
-        request = offer.request(view.messages, self.thread, stream=self.stream)
+    def _generate(self, view: View, options: RequestOptions) -> traced.Parts:
+        request = options.request(view.messages, self.thread, stream=self.stream)
         return traced.generate(self.model, request)
 
     async def _view(self, fitting: Fitting) -> View:

@@ -24,7 +24,7 @@ from longthread.thread.budgeting import Preamble
 from longthread.tools import Tool, ToolError, ToolSource, by_name, flatten, load
 
 
-class Offer(Struct, frozen=True):
+class RequestOptions(Struct, frozen=True):
     """What a request asks for besides its messages, and the text of that for counting."""
 
     specs: tuple[ToolSpec, ...] = ()
@@ -37,7 +37,7 @@ class Offer(Struct, frozen=True):
         return Request(messages, self.specs, stream, True, self.require_call, self.output, first_id)
 
     @classmethod
-    def of(cls, specs: list[ToolSpec]) -> Offer:
+    def of(cls, specs: list[ToolSpec]) -> RequestOptions:
         wrapped = [{"type": "function", "function": spec} for spec in specs]
         return cls(tuple(specs), to_json(wrapped).decode() if specs else "")
 
@@ -47,18 +47,18 @@ class Toolset:
         self._sources = list(flatten(source))
         ready = [found for found in self._sources if isinstance(found, Tool)]
         self._fetches = len(ready) < len(self._sources)
-        self._offer(by_name(ready))
+        self._set_tools(by_name(ready))
 
     async def prepare(self) -> None:
         """Take in the tools that have to be fetched, such as an MCP server's."""
         if self._fetches and (tools := await runtime.on_loop(load(self._sources))) != self.tools:
-            self._offer(tools)
+            self._set_tools(tools)
 
-    def _offer(self, tools: dict[str, Tool]) -> None:
+    def _set_tools(self, tools: dict[str, Tool]) -> None:
         self.recall_name = next(name for name in recall.NAMES if name not in tools)
         specs = [ToolSpec(t.name, t.description, t.parameters) for t in tools.values()]
-        self.plain = Offer.of(specs)
-        self.with_recall = Offer.of([*specs, recall.spec(self.recall_name)])
+        self.plain = RequestOptions.of(specs)
+        self.with_recall = RequestOptions.of([*specs, recall.spec(self.recall_name)])
         self._instructions = "\n\n".join(
             dict.fromkeys(filter(None, (t.instructions for t in tools.values())))
         )
@@ -74,7 +74,7 @@ class Toolset:
             always_recall=bool(self.tools),
         )
 
-    def options(self, *, with_recall: bool) -> Offer:
+    def options(self, *, with_recall: bool) -> RequestOptions:
         return self.with_recall if with_recall else self.plain
 
     def _with_instructions(self, prompt: Message | None) -> Message:

@@ -129,8 +129,8 @@ class Engine:
         if kept == history.live:
             return False
         view = tuple(turn.id if history.holds(turn) else turn.head for turn in kept)
-        standing = tuple(turn.id for turn in history.newly_standing())
-        self._record(Compacted(view, note, standing, tuple(sorted(turn.id for turn in dropped))))
+        with_rules = tuple(turn.id for turn in history.new_turns_with_rules())
+        self._record(Compacted(view, note, with_rules, tuple(sorted(turn.id for turn in dropped))))
         return True
 
     def _squeeze(self, required: set[Turn], budget: Budget, reserve: int) -> int:

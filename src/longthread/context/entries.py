@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from longthread.messages import (
@@ -83,14 +83,14 @@ class Compacted(Decision, frozen=True, tag="compacted"):
     """The view starts over with these turns, given by id, and these new messages.
 
     Attributes:
-        standing: The user's messages since the last compaction that lay down a rule or a decision.
+        with_rules: The user's messages since the last compaction that state a rule or a decision.
             With them, a conversation that is loaded need not be searched again.
         dropped: The turns that a hybrid has dropped, and of which no digest is to tell.
     """
 
     view: tuple[str | AnyMessage, ...]
     note: str = ""
-    standing: tuple[str, ...] | None = None
+    with_rules: tuple[str, ...] | None = field(default=None, name="standing")
     dropped: tuple[str, ...] = ()
 
 

@@ -17,13 +17,13 @@ from longthread.context.entries import (
     Shortened,
     Started,
 )
-from longthread.context.signals import is_standing
+from longthread.context.signals import states_rule
 from longthread.context.tally import Tally
 from longthread.context.turn import CONTINUE, Turn, sendable
 from longthread.messages import AIMessage, Message, SystemMessage, ToolCall, ToolMessage
 from longthread.messages.caches import MessageCache
 
-_IS_STANDING: MessageCache[bool] = MessageCache("is standing")
+_STATES_RULE: MessageCache[bool] = MessageCache("states a rule")
 
 
 class History:
@@ -31,7 +31,7 @@ class History:
     Attributes:
         messages: The conversation by id, oldest first, as it was said.
         turns: The whole conversation as turns.
-        asks: The turns in which the user spoke.
+        user_turns: The turns in which the user spoke.
         tally: The totals of the `live` turns.
         dropped: The ids of the turns that a strategy dropped, and of which no digest is to tell.
         edits: What a strategy wrote in place of a message, by id.
@@ -44,7 +44,7 @@ class History:
         self.system: SystemMessage | None = None
         self.messages: dict[str, Message] = {}
         self.turns: list[Turn] = []
-        self.asks: list[Turn] = []
+        self.user_turns: list[Turn] = []
         self.tally = Tally([])
         self.hidden: dict[str, Hidden] = {}
         self.restored: set[str] = set()
@@ -58,8 +58,8 @@ class History:
         self._turn_of: dict[str, Turn] = {}
         self._started: set[str] = set()
         self._settled: set[str] = set()
-        self._standing: list[Turn] = []
-        self._asks_read = 0
+        self._with_rules: list[Turn] = []
+        self._user_turns_searched = 0
         for entry in entries:
             self.apply(entry)
 
@@ -92,13 +92,15 @@ class History:
         steps = self.turns[-1].steps if self.turns else ()
         return any(mine is call and not result for mine, result in steps)
 
-    def standing_asks(self, most: int) -> list[Turn]:
+    def turns_with_rules(self, most: int) -> list[Turn]:
         """The user's newest messages that lay down a rule or a decision."""
-        return (self._standing + self.newly_standing())[-max(1, most) :]
+        return (self._with_rules + self.new_turns_with_rules())[-max(1, most) :]
 
-    def newly_standing(self) -> list[Turn]:
+    def new_turns_with_rules(self) -> list[Turn]:
         """Those of them that no compaction has recorded."""
-        return [turn for turn in self.asks[self._asks_read :] if _is_standing(turn.head)]
+        return [
+            turn for turn in self.user_turns[self._user_turns_searched :] if _states_rule(turn.head)
+        ]
 
     def holds(self, turn: Turn) -> bool:
         """Whether a turn is part of the conversation, and not one that a strategy wrote."""
@@ -169,7 +171,7 @@ class History:
         elif not isinstance(message, ToolMessage):
             turn = Turn(message)
             if message.role == "user" and turn.is_shown():
-                self.asks.append(turn)
+                self.user_turns.append(turn)
         elif last and last.accept(message):
             self._turn_of[message.id] = last
             if not self.live or self.live[-1] is not last:  # compacted while its tools ran
@@ -213,9 +215,9 @@ class History:
             turn.release()
             if turn.id not in self._turn_of and turn.head not in entry.view:  # a superseded digest
                 turn.forget()
-        if entry.standing is not None:
-            self._standing += (self._turn_of[id] for id in entry.standing)
-            self._asks_read = len(self.asks)
+        if entry.with_rules is not None:
+            self._with_rules += (self._turn_of[id] for id in entry.with_rules)
+            self._user_turns_searched = len(self.user_turns)
         self.dropped.update(entry.dropped)
         self.note, self.omits = entry.note, True
 
@@ -235,17 +237,17 @@ class History:
             else:
                 self._place(message)
                 self._show(message.id)
-        if not still_live or (self.asks and self.asks[-1] not in reversed(self.live)):
+        if not still_live or (self.user_turns and self.user_turns[-1] not in reversed(self.live)):
             # The digest and the note may speak of what was removed, or hold the newest request.
             self.tally, self.note = Tally(list(self.turns)), ""
 
     def _pop_turn(self) -> Turn:
         turn = self.turns.pop()
         self.call_ids.difference_update(turn.call_ids)
-        for turns in (self.asks, self._standing):
+        for turns in (self.user_turns, self._with_rules):
             if turns and turns[-1] is turn:
                 turns.pop()
-        self._asks_read = min(self._asks_read, len(self.asks))
+        self._user_turns_searched = min(self._user_turns_searched, len(self.user_turns))
         return turn
 
     def _discard(self, message: Message) -> None:
@@ -266,6 +268,6 @@ def _is_reply(turn: Turn) -> bool:
     return turn.head.role == "assistant" and not turn.call_ids and turn.is_shown()
 
 
-def _is_standing(message: Message) -> bool:
-    known = _IS_STANDING.get(message)
-    return _IS_STANDING.put(message, is_standing(message.content)) if known is None else known
+def _states_rule(message: Message) -> bool:
+    known = _STATES_RULE.get(message)
+    return _STATES_RULE.put(message, states_rule(message.content)) if known is None else known

@@ -79,9 +79,9 @@ class Pins(Struct, frozen=True):
     first_user: bool = True
 
     def required(self, history: History, *, newest: bool = True) -> set[Turn]:
-        wanted = set(history.asks[-1:])
+        wanted = set(history.user_turns[-1:])
         if self.first_user:
-            wanted.update(history.asks[:1])
+            wanted.update(history.user_turns[:1])
         if newest:
             wanted.update(islice((turn for turn in reversed(history.turns) if turn.shown), 1))
         return set(filter(history.tally.has, wanted)) | {

@@ -64,7 +64,7 @@ def _on_arrival(result: ToolMessage) -> str:
 
 def regrow(history: History, budget: Budget) -> Iterator[Shortened]:
     """Give back the user's pinned words that a smaller budget cut, once they fit with ease."""
-    for turn in history.asks[:1] + history.asks[-1:]:
+    for turn in history.user_turns[:1] + history.user_turns[-1:]:
         form, counter = turn.form(turn.head), budget.counter
         if form is not turn.head and form != turn.head and turn.id not in history.edits:
             size = history.tally.tokens(counter) + counter.count_message(turn.head)

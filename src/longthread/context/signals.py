@@ -59,7 +59,7 @@ PREFERENCE = _Phrases(
 )
 
 
-def is_standing(text: str) -> bool:
+def states_rule(text: str) -> bool:
     """Whether a user's words are likely to hold beyond the request they came with."""
     return PREFERENCE.search(text) or DECISION.search(text)
 

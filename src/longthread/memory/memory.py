@@ -177,7 +177,7 @@ class Memory:
         texts = {record.id: record.text for record in self._read(r.id for r in recollections)}
         return {r for r in recollections if not r.is_in(texts)}
 
-    def keep_asks(self, thread: Thread, asks: Sequence[Message], /) -> Sequence[int]:
+    def keep_user_messages(self, thread: Thread, asks: Sequence[Message], /) -> Sequence[int]:
         return self._keep(thread, [_turn(ask, "user") for ask in asks])
 
     def keep_reply(

@@ -12,7 +12,7 @@ from longthread.errors import LongthreadError
 from longthread.messages import AIMessage, AIMessageChunk, Request, ToolCall, new_id
 from longthread.models.base import Model
 
-Step = str | ToolCall | Sequence[ToolCall] | AIMessage | Exception
+ScriptedReply = str | ToolCall | Sequence[ToolCall] | AIMessage | Exception
 
 _WORDS = re.compile(r"\s*\S+|\s+").findall
 
@@ -32,7 +32,10 @@ class ScriptedModel(Model):
     name = "scripted"
 
     def __init__(
-        self, script: Iterable[Step] | Callable[[Request], Step], *, window: int = 128_000
+        self,
+        script: Iterable[ScriptedReply] | Callable[[Request], ScriptedReply],
+        *,
+        window: int = 128_000,
     ) -> None:
         self.window = window
         self.requests: list[Request] = []
@@ -46,7 +49,7 @@ class ScriptedModel(Model):
         """The steps that no request has used."""
         return len(self._steps)
 
-    def _take(self, request: Request) -> Step:
+    def _take(self, request: Request) -> ScriptedReply:
         if not self._steps:
             raise LongthreadError(f"the script has no step for request {len(self.requests)}")
         return self._steps.popleft()

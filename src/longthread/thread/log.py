@@ -118,7 +118,7 @@ class Log:
 
     Attributes:
         version: Changes whenever the conversation does, but not with decisions about its view.
-        asker: The run that asked a model last.
+        caller: The run that asked a model last.
         calibrations: The newest for each model.
         limits: For each model, what its refusals have taught.
         last_request: What views that are only read take their budget from.
@@ -127,7 +127,7 @@ class Log:
 
     def __init__(self) -> None:
         self.version = 0
-        self.asker: object = None
+        self.caller: object = None
         self.journal: Journal | None = None
         self.limits: dict[str, Limits] = {}
         self.last_request: LastRequest | None = None

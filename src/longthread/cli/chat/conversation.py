@@ -46,7 +46,7 @@ class Conversation:
         self.screen.note(f"{model} · Ctrl-C stops a reply · Ctrl-D quits")
         with self._surviving():
             self._resume()
-        asks = (turn.head.content for turn in self.thread.log.history.asks[-_RECALLED:])
+        asks = (turn.head.content for turn in self.thread.log.history.user_turns[-_RECALLED:])
         for text in typed_messages(list(map(printable, asks))):
             with self._surviving():
                 if text.strip() == "/drop":

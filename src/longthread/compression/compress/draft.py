@@ -63,7 +63,7 @@ class Draft:
                 del self.turns[turn]
                 self.dropped[turn.id] = "empty"
         self.newest = next(reversed(self.turns), None)
-        asks = self.history.asks
+        asks = self.history.user_turns
         requests = [turn for turn in asks if self.categories[turn.id] is not Category.NOISE]
         self.anchors = {*asks[:1], *asks[-1:], *requests[-1:]}
         substantial = (t for t in reversed(self.turns) if self.rank(t) > WORTH[Category.NOISE])

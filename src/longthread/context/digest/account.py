@@ -18,7 +18,7 @@ from longthread.context.excerpts.pieces import (
 )
 from longthread.context.excerpts.reuse import lines_in, recency, shown_weight
 from longthread.context.excerpts.selection import Offer
-from longthread.context.signals import DECISION, is_standing, may_have_failed
+from longthread.context.signals import DECISION, may_have_failed, states_rule
 from longthread.context.turn import Turn
 from longthread.messages import TokenCalculator, ToolCall, ToolMessage
 from longthread.text import one_line, well_formed, without_colour
@@ -54,7 +54,7 @@ class Account:
         self._sentences = _sentences(text, zip(edges[::2], edges[1::2], strict=True), counter)
         drafts = pieces_in(text, (block.span(1) for block in code), counter)
         self._drafts = _quotable(drafts, self._anchor)
-        matters = is_standing if self.from_user else DECISION.search
+        matters = states_rule if self.from_user else DECISION.search
         self.standing = (
             [p for p in self._sentences if matters(p.text)] if matters(text[:end]) else []
         )
@@ -179,7 +179,7 @@ def _sentences(text: str, prose: Iterable[Span], counter: TokenCalculator) -> li
     half = _MOST_SENTENCES // 2
     middle = spans[half:-half]
     if middle:
-        standing = [(start, end) for start, end in middle if is_standing(text[start:end])]
+        standing = [(start, end) for start, end in middle if states_rule(text[start:end])]
         spans = [*spans[:half], *standing[:_MOST_SENTENCES], *spans[-half:]]
     return [Piece(text[slice(*span)], counter, span, index) for index, span in enumerate(spans)]
 

@@ -65,7 +65,7 @@ class _Writer:
         self._recent = _within_sight(turns, len(shown) + FEWEST_TURNS, room, budget)
         self._ages = {turn: age for age, turn in enumerate(reversed(self._recent))}
         self._turns = self._recent if scope is None else scope
-        earlier = history.standing_asks(room // _TOKENS_PER_TURN) if self._is_whole else []
+        earlier = history.turns_with_rules(room // _TOKENS_PER_TURN) if self._is_whole else []
         self._earlier = [turn for turn in self._without_dropped(earlier) if turn not in self._ages]
         self._accounts = {
             turn: self._account(turn)
@@ -175,7 +175,7 @@ class _Writer:
     def _is_request(self, turn: Turn) -> bool:
         """Whether this is the user's newest message, with steps after it in this digest."""
         newest = next(iter(self._accounts), None)
-        is_ask = len(self._history.asks) > 1 and turn is self._history.asks[-1]
+        is_ask = len(self._history.user_turns) > 1 and turn is self._history.user_turns[-1]
         return is_ask and newest in self._ages and self._ages.get(turn, 0) > self._ages[newest]
 
     def _tell(self, turn: Turn, kept: Set[Piece]) -> list[str]:

@@ -71,6 +71,8 @@ class Focus:
 
     def __init__(self, history: History) -> None:
         recent = history.turns[-_RECENT_TURNS:]
-        self.weights = weights([*history.asks[:1], *recent])
-        said = " ".join(text_of(turn.head)[:2_000] for turn in (*history.asks[-1:], *recent[-1:]))
+        self.weights = weights([*history.user_turns[:1], *recent])
+        said = " ".join(
+            text_of(turn.head)[:2_000] for turn in (*history.user_turns[-1:], *recent[-1:])
+        )
         self.terms = frozenset(term for term in terms(said) if len(term) > 3 or not term.isascii())

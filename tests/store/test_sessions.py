@@ -398,7 +398,7 @@ def test_the_migrations_give_the_schema(session):
 
 
 @pytest.mark.parametrize(
-    "dump", sorted(Path(__file__).parent.glob("formats/*.sql")), ids=lambda p: p.stem
+    "dump", sorted(Path(__file__).parents[1].glob("formats/*.sql")), ids=lambda p: p.stem
 )
 def test_each_stored_format_opens_whole(dump, tmp_path):
     with closing(sqlite3.connect(tmp_path / "old.db")) as connection:

@@ -19,7 +19,11 @@ from longthread import AIMessage, NodeError, Parallel, Thread, Usage
 
 def execute(program, **variables):
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("OTEL_", "PHOENIX_"))}
-    environment = inherited | {"PYTHONPATH": str(Path(__file__).parent)} | variables
+    environment = (
+        inherited
+        | {"PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[1] / "support"), *sys.path])}
+        | variables
+    )
     command = [sys.executable, "-W", "error", "-c", PRELUDE + program]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=90)
     assert (done.returncode, done.stderr) == (0, "")

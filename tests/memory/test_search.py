@@ -274,7 +274,9 @@ async def test_async_forms(memory):
 
 def test_stored_memories_of_format_2_open_whole(tmp_path):
     with closing(sqlite3.connect(tmp_path / "old.db")) as connection:
-        connection.executescript((Path(__file__).parent / "formats/0002.sql").read_text("utf-8"))
+        connection.executescript(
+            (Path(__file__).parents[1] / "formats/0002.sql").read_text("utf-8")
+        )
     memory = Memory(tmp_path / "old.db", user="ada", embeddings=False)
     fact = memory.search("Where does Ada live?", kinds=["fact"])[0]
     assert (fact.text, memory.get(fact.sources[0]).text) == (

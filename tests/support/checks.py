@@ -6,7 +6,7 @@ from pathlib import Path
 
 import toktok
 
-DATA = Path(__file__).parents[2] / "shared" / "data"
+DATA = Path(__file__).parents[3] / "shared" / "data"
 
 
 @functools.lru_cache(maxsize=4096)

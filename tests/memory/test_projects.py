@@ -16,7 +16,7 @@ from longthread import Agent, ChatProject, Memory, NotFoundError, Pipeline, Scri
 from longthread.store import migrations
 
 FACT, QUESTION = "My diagnosis is asthma", "What is my diagnosis?"
-FORMATS = Path(__file__).parent / "formats"
+FORMATS = Path(__file__).parents[1] / "formats"
 
 
 def at(session_id="s", user_id="1"):

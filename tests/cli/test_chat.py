@@ -244,7 +244,10 @@ def test_markdown_costs_linear_work(monkeypatch, start, unit):
 
 @pytest.fixture
 def mcp():
-    entry = {"command": sys.executable, "args": [str(Path(__file__).with_name("mcp_server.py"))]}
+    entry = {
+        "command": sys.executable,
+        "args": [str(Path(__file__).parents[1] / "support" / "mcp_server.py")],
+    }
     entry["args"].append("stdio")
     Path("mcp.json").write_text(json.dumps({"mcpServers": {"s": entry}}))
     return "--mcp", "mcp.json"

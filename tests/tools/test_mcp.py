@@ -28,7 +28,7 @@ from longthread import (
     run_tool_call,
 )
 
-SCRIPT = str(Path(__file__).with_name("mcp_server.py"))
+SCRIPT = str(Path(__file__).parents[1] / "support" / "mcp_server.py")
 STDIO = {"command": sys.executable, "args": [SCRIPT, "stdio"]}
 SECRET = "hunter2-secret"
 

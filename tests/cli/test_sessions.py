@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 from servers import error
-from test_cli_chat import Terminal, chat, mcp, noting, openai, said  # noqa: F401
 from typer.testing import CliRunner
 
 from longthread import (
@@ -22,6 +21,7 @@ from longthread import (
     ToolResultHideRule,
 )
 from longthread.cli import app
+from tests.cli.test_chat import Terminal, chat, mcp, noting, openai, said  # noqa: F401
 
 ODD = "\x00 \ud83d \ude00 \ud83d\ude00 😀 \\\ud83d \r\n \u2028 \x1b[2J"
 
