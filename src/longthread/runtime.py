@@ -22,7 +22,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
-_IDLE_WORKER_SECONDS = 30
+_IDLE_WORKER_SECONDS = 30  # long enough for a tool's thread to outlast a model's reply
 _loop_free: dict[int, CodeType] = {}  # by id, since code objects are slow to hash
 
 

@@ -17,8 +17,7 @@ from servers import Raw, Reply, delta, error, sse
 
 from longthread.cli.chat import markdown
 from longthread.cli.chat.defaults import LOCAL_MODEL, open_agent, open_thread
-from longthread.models.defaults import DEFAULT_MODELS
-from longthread.models.providers import PROVIDERS
+from longthread.models.providers import DEFAULT_MODELS, PROVIDERS
 from longthread.tokens import list_price
 
 CHAT = [sys.executable, "-m", "longthread", "chat"]

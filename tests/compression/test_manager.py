@@ -367,3 +367,34 @@ def test_the_work_of_counting_grows_with_the_messages_and_no_faster():
         return sum(sizes)
 
     assert characters_counted(5_000) < 12 * characters_counted(500)
+
+
+@pytest.mark.parametrize("format", ["openai", "anthropic"])
+class TestWithAnSdk:
+    @staticmethod
+    def send(server, manager):
+        if manager.format == "openai":
+            with openai.OpenAI(base_url=server.url, api_key="k") as client:
+                return client.chat.completions.create(model="m", messages=manager.get_context())
+        with anthropic.Anthropic(base_url=server.url.removesuffix("/v1"), api_key="k") as client:
+            return client.messages.create(model="m", max_tokens=9, messages=manager.get_context())
+
+    def test_a_whole_response_corrects_the_counts(self, server, format):
+        manager, server.inflation = ContextManager(3_000, format=format), 2
+        for n in range(40):
+            manager.add_message(say("user", f"Point {n}. " + "And so on. " * 20))
+            manager.add_message(self.send(server, manager))
+        assert 2_400 < max(server.sizes) <= 3_000
+        assert manager.messages[-1]["content"] in ("ok", [{"type": "text", "text": "ok"}])
+
+    def test_a_refused_request_is_made_smaller(self, server, format):
+        manager, server.window = ContextManager(50_000, format=format), 1_000
+        for n in range(21):
+            manager.add_message(say(("user", "assistant")[n % 2], f"Point {n}. " * 30))
+        with pytest.raises(Exception, match="maximum context") as refusal:
+            self.send(server, manager)
+        assert manager.back_off(refusal.value)
+        manager.add_messages([self.send(server, manager), say("user", "More. " * 200)])
+        self.send(server, manager)
+        assert server.refusals == ["overflow"]
+        assert not manager.back_off(KeyError("no refusal"))

@@ -33,7 +33,7 @@ from longthread import (
     Thread,
     Tool,
 )
-from longthread.models.defaults import DEFAULT_MODELS
+from longthread.models.providers import DEFAULT_MODELS
 
 APIS = {"chat": "gemini/gemini-3.8-flash", "responses": "openai", "messages": "anthropic"}
 pytestmark = pytest.mark.usefixtures("keys")

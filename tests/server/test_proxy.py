@@ -181,3 +181,21 @@ def test_its_own_failures_are_clear(server, serve, proxy):
     assert "system text" in too_much.json()["error"]["message"]
     assert "SECRET" not in unreachable.text
     assert server.requests == []
+
+
+@SDKS
+@STREAMS
+def test_counts_that_prove_too_low_are_corrected(server, serve, turn, stream):
+    server.inflation = 2
+    server.say(*(Reply(calls=[call(n)]) for n in range(40)))
+    turn(serve(upstream=server.url, budget=4_000), "k", asked(), weather, stream=stream)
+    assert 3_000 < max(server.sizes) <= 4_000
+
+
+def test_a_request_that_fails_for_good_leaves_the_next_one_whole(server, serve):
+    proxy = serve(upstream=server.url)
+    server.respond = lambda request: error(413, "Payload too large")
+    assert post(proxy, long_chat()).status_code == 413
+    server.say("ok")
+    post(proxy, long_chat())
+    assert server.requests[-1]["messages"] == long_chat()

@@ -69,6 +69,7 @@ class Server(ThreadingHTTPServer):
         self.window, self.bodies, self.sizes = None, [], []
         self.apis = {"chat", "responses", "messages"}
         self.keeps_alive = True
+        self.inflation = 1  # its tokens for each of OpenAI's
         self.requests, self.headers, self.paths, self.refusals = [], [], [], []
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -90,6 +91,7 @@ class Server(ThreadingHTTPServer):
             self.refusals.append(str(fault))
             return error(400, str(fault), type="invalid_request_error")
         size = count(messages, request.get("tools")) + vendors.hidden_tokens(request)
+        size *= self.inflation
         self.sizes.append(size)
         if self.window and size > self.window:
             self.refusals.append("overflow")

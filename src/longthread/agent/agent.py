@@ -1,4 +1,4 @@
-"""The agent that users hold: settings, and the doors to the loop."""
+"""The agent that users hold: its settings, and the ways to run the loop."""
 
 from __future__ import annotations
 
@@ -124,7 +124,7 @@ class Agent(ModelNode):
     @runtime.loop_free
     async def ainvoke(self, thread: Conversation, **options: Unpack[RunOptions]) -> AIMessage:
         """Run until the model answers, or calls wait for approval, and return its last reply."""
-        # A streamed graph hears this run, but not the runs that its tools make.
+        # A streamed graph gets this run's events, but not those of the runs that its tools make.
         with listening(None) as listener:
             run = self._run(thread, options, stream=listener is not None)
             async with aclosing(run.events()) as events:

@@ -17,7 +17,7 @@ from longthread.thread import Thread
 from longthread.thread.fitter import Fitting
 from longthread.thread.log import Spent
 
-_SECONDS = 90
+_SECONDS = 90  # the user is waiting, and the digest can serve without a note
 
 
 async def write_note(model: Model, thread: Thread, fitting: Fitting, toolset: Toolset) -> str:

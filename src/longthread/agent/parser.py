@@ -13,7 +13,6 @@ from longthread import runtime
 from longthread.agent.agent import Conversation, as_thread
 from longthread.agent.node import ModelNode
 from longthread.agent.run import Run
-from longthread.agent.schemas import enforceable, is_strict
 from longthread.agent.toolset import RequestOptions, Toolset
 from longthread.errors import BadRequestError, ConfigError, ContextOverflowError, ParseError
 from longthread.messages import (
@@ -33,6 +32,7 @@ from longthread.thread.budgeting import Preamble
 from longthread.thread.fitter import Fitter, Fitting
 from longthread.thread.log import Spent
 from longthread.tools.function import faults_of, without_titles
+from longthread.wire.output_schemas import enforceable, is_strict
 
 T = TypeVar("T")
 U = TypeVar("U")

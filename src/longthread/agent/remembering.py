@@ -1,4 +1,4 @@
-"""A run's dealings with long-term memory. If that fails, the conversation goes on without it."""
+"""What a run stores in long-term memory and recalls from it. A failure there does not stop it."""
 
 from __future__ import annotations
 
@@ -75,8 +75,8 @@ class Remembering:
         return [message for message in newest if not is_blank(message.content)][::-1]
 
     async def remember(self, user_messages: Sequence[Message], view: View) -> None:
-        """Store the messages, and log what they bring to mind beside the last of them."""
-        query = "\n".join(ask.content for ask in user_messages)[-_QUERY:]
+        """Store the messages, and log the memories that bear on them before the last one."""
+        query = "\n".join(message.content for message in user_messages)[-_QUERY:]
         recalled = self.thread.log.history.recalled
         shown = {id for m in view.messages if m.id in recalled for id in recalled[m.id].stored}
         # The search comes first, or its best hit would be the question itself.

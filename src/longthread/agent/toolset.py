@@ -25,7 +25,7 @@ from longthread.tools import Tool, ToolError, ToolSource, by_name, flatten, load
 
 
 class RequestOptions(Struct, frozen=True):
-    """What a request asks for besides its messages, and the text of that for counting."""
+    """What a request holds besides its messages. `schemas` is the same as text, for counting."""
 
     specs: tuple[ToolSpec, ...] = ()
     schemas: str = ""
@@ -63,7 +63,7 @@ class Toolset:
             dict.fromkeys(filter(None, (t.instructions for t in tools.values())))
         )
         self._system: tuple[Message | None, Message] | None = None
-        self.tools = tools  # last, so that a run on another thread never finds half an offer
+        self.tools = tools  # last, so that a run on another thread never finds them half set
 
     def preamble(self, prompt: Message | None) -> Preamble:
         system = self._with_instructions(prompt) if self._instructions else prompt

@@ -9,6 +9,7 @@ from longthread.messages.events import (
     ToolCallEvent,
     ToolResultEvent,
 )
+from longthread.messages.ids import derived_id, new_call_id, new_id
 from longthread.messages.request import OutputFormat, Request, ToolSpec
 from longthread.messages.values import (
     AIMessage,
@@ -24,11 +25,8 @@ from longthread.messages.values import (
     ToolResult,
     Usage,
     calls_of,
-    derived_id,
     extract_assistant_text,
     extract_thinking,
-    new_call_id,
-    new_id,
     to_json,
 )
 

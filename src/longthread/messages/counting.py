@@ -13,14 +13,20 @@ from longthread.messages.values import AIMessage, Json, Message, to_json
 from longthread.text import byte_size
 from longthread.tokens import DEFAULT_ENCODER, EncoderType, count_tokens
 
+# The tokens that frame a message, and a call, in OpenAI's chat template.
 MESSAGE_OVERHEAD = 4
 _CALL_OVERHEAD = 6
-# Providers scale images down, so an image's price has a ceiling; a pixel costs 1/750 at most.
-_LOW_DETAIL, _SMALLEST_IMAGE, _LARGEST_IMAGE, _PIXELS_PER_TOKEN = 85, 255, 1_600, 750
+# What OpenAI charges for an image at low detail, and for the smallest one otherwise.
+_LOW_DETAIL = 85
+_SMALLEST_IMAGE = 255
+# Anthropic's rate, which is the highest. Providers scale images down, so the price has a ceiling.
+_PIXELS_PER_TOKEN = 750
+_LARGEST_IMAGE = 1_600
+# A rough guess for documents and audio, whose pages and seconds are not read.
 _FILE_BYTES_PER_TOKEN = 30
 # A token is about four bytes, which base64 makes five or more, so this errs on the high side.
 _ENCRYPTED_CHARS_PER_TOKEN = 4
-_LONGEST_ID = 64
+_LONGEST_ID = 64  # characters; a longer string without spaces is taken for encrypted data
 
 
 class TokenCalculator:

@@ -20,10 +20,17 @@ from longthread.messages.values import (
 )
 from longthread.text import is_blank, one_line, printable
 
-_FIRST, _LAST, _MOST_ITEMS = 2, 10, 8  # messages of a thread; calls or media of a message
-_ALONE, _IN_THREAD = 20_000, 2_000  # characters of a text
-_FOLD_WIDTH, _FOLD_LINES = 600, 8
-_LARGEST_IMAGE = 2_000_000
+# A notebook stores its output, so a long thread shows only how it begins and how it ends.
+_FIRST = 2
+_LAST = 10
+_MOST_ITEMS = 8  # of a message's calls or attachments
+# The characters shown of a message on its own, and of each one in a thread.
+_ALONE = 20_000
+_IN_THREAD = 2_000
+# A text with more characters or lines than these starts folded.
+_FOLD_WIDTH = 600
+_FOLD_LINES = 8
+_LARGEST_IMAGE = 2_000_000  # characters of base64; a larger one would bloat the notebook
 _INLINE_IMAGE = re.compile(r"data:image/(png|jpeg|webp|gif);base64,[A-Za-z0-9+/=]+")
 
 # Only the bars have a colour, so that light and dark themes both work.

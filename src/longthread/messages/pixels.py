@@ -13,10 +13,10 @@ Picture = Image.Image
 
 # Pillow knows more, but hands some of them to outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
-_MOST_PIXELS = 80_000_000
+_MOST_PIXELS = 80_000_000  # above any common camera's, and about 300 MB once decoded
 _USUAL_SIZE = 2_000  # Anthropic refuses a longer side once a request has over 20 images
 _SHRINK_STEP = 0.75  # of a side, so each try at a size in bytes has about half the pixels
-_NEARLY_WHITE = 230
+_NEARLY_WHITE = 230  # of 255; a brighter drawing would vanish on a white background
 _GAP = 2  # a quick reduction stops at this many times the size wanted, and a careful one follows
 
 

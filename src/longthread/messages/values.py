@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import os
 from functools import cached_property
 from operator import add
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, Unpack
@@ -14,6 +12,7 @@ from msgspec.structs import asdict, astuple, force_setattr, replace
 
 from longthread.errors import MessageError
 from longthread.messages import loose_json
+from longthread.messages.ids import new_call_id, new_id
 from longthread.text import one_line, well_formed, well_formed_data
 from longthread.tokens import list_price
 
@@ -22,34 +21,6 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 Role = Literal["system", "user", "assistant", "tool"]
-
-_STRIDE, _PART_STRIDE = 417_790_973, 1_300_021
-_LETTERS = "abcdefghijklmnopqrstuvwxyz"
-
-
-def _short_id(number: int) -> str:
-    """Two letters and six digits: 676 million ids, at about three tokens each."""
-    letters, digits = divmod(number, 1_000_000)
-    return f"{_LETTERS[letters // 26 % 26]}{_LETTERS[letters % 26]}{digits:06}"
-
-
-def new_id() -> str:
-    return _short_id(int.from_bytes(os.urandom(6)))
-
-
-def id_at(index: int, part: int = 0) -> str:
-    """The id of a place in a conversation. A stride keeps them distinct and far apart."""
-    return _short_id((1 + index + part * _PART_STRIDE) * _STRIDE)
-
-
-def derived_id(*sources: str) -> str:
-    """An id that is the same wherever and whenever its sources are."""
-    digest = hashlib.blake2b("\0".join(sources).encode(errors="replace"), digest_size=6).digest()
-    return _short_id(int.from_bytes(digest))
-
-
-def new_call_id() -> str:
-    return f"call_{os.urandom(8).hex()}"
 
 
 def to_json(value: Any) -> bytes:
@@ -85,7 +56,7 @@ class ToolCall(Struct, frozen=True, dict=True, omit_defaults=True, repr_omit_def
 
     @cached_property
     def arguments(self) -> str:
-        """The arguments as valid JSON, in the model's own spelling where that was valid."""
+        """The arguments as valid JSON, as the model wrote them where that was valid."""
         raw = well_formed(self.raw or "")
         if raw and "\\ud" not in raw.lower() and loose_json.is_standard_object(raw):
             return raw
@@ -359,7 +330,7 @@ class AIMessage(Message, frozen=True, kw_only=True, tag="assistant"):
 
 if TYPE_CHECKING:
     AnyMessage = Message
-else:  # msgspec decodes by tag, so it needs the kinds spelled out
+else:  # msgspec decodes by tag, so it needs each kind listed
     AnyMessage = SystemMessage | HumanMessage | CompressedMessage | ToolMessage | AIMessage
 
 

@@ -19,7 +19,7 @@ import httpx2
 from longthread import runtime
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
-_MOST_IDLE = 256
+_MOST_IDLE = 256  # connections to one address; well below the usual limit of 1,024 open files
 # A model may think for minutes in silence, and gateways drop connections that look idle.
 _KEEP_ALIVE_SECONDS = 60
 _KEEP_ALIVE = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)] + [

@@ -14,7 +14,7 @@ from longthread.models.connections import Route, lend
 from longthread.wire.failures import classify
 from longthread.wire.sse import EventSplitter, data_of
 
-_CONNECT_SECONDS = 10
+_CONNECT_SECONDS = 10  # an address that is wrong should fail long before a slow reply would
 _LONGEST_TIMEOUT = 2e6  # seconds that a socket can be told to wait
 _LARGEST_BODY = 2**28  # bytes, of a whole reply or of one event
 

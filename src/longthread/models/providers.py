@@ -59,6 +59,17 @@ PROVIDERS = {
         Provider("llamacpp", "http://127.0.0.1:8080/v1", self_hosted=True, reasoning="template"),
     )
 }
+# The model to chat with when none is named.
+DEFAULT_MODELS = {
+    "openai": "gpt-6.1-terra",
+    "anthropic": "claude-sonnet-5-6",
+    "openrouter": "openai/gpt-6.1-terra",
+    "deepseek": "deepseek-flash",
+    "groq": "openai/gpt-oss-120b",
+    "mistral": "mistral-medium-latest",
+    "gemini": "gemini-3.8-flash",
+    "xai": "grok-4.7",
+}
 _UNKNOWN = Provider()
 _BY_ADDRESS = {p.base_url: p for p in PROVIDERS.values() if not p.self_hosted}
 
@@ -107,6 +118,14 @@ def find_endpoint(
     return _endpoint(provider, name, address or provider.base_url, api_key or key)
 
 
+def keyed_model() -> str | None:
+    """The default model of the first provider whose key is set."""
+    for name in PROVIDERS:
+        if name in DEFAULT_MODELS and config.settings(f"{name.upper()}_API_KEY")[0]:
+            return f"{name}/{DEFAULT_MODELS[name]}"
+    return None
+
+
 def _endpoint(provider: Provider | None, model: str, address: str, key: str | None) -> Endpoint:
     provider = provider or _BY_ADDRESS.get(address.rstrip("/"), _UNKNOWN)
     endpoint = Endpoint(provider, model, address, key)
@@ -119,7 +138,7 @@ def _configured(name: str) -> Provider | None:
 
 
 def _ambient(provider: str) -> tuple[str | None, str | None]:
-    """The address and the key in a provider's variables. `_BASE_URL` is the SDKs' spelling."""
+    """The address and the key in a provider's variables. The SDKs use `_BASE_URL`."""
     names = (f"{_variable(provider)}_{end}" for end in ("API_BASE", "BASE_URL", "API_KEY"))
     api_base, base_url, key = config.settings(*names)
     return api_base or base_url, key

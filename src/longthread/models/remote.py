@@ -20,11 +20,12 @@ from longthread.text import one_line
 from longthread.wire.failures import classify, explain
 from longthread.wire.reply import ReplyError
 
-_MOST_PAUSES = 20
+_MOST_PAUSES = 20  # so that a provider that pauses for ever cannot hold a run
 _MISSHAPEN = (KeyError, TypeError, AttributeError, MessageError)  # blocks and usage are untyped
 _NO_SUCH_PATH = (404, 405, 501)
 # Groq checks a model's calls itself, and answers a bad one with this error in place of the reply.
-_BAD_CALL, _MOST_BAD_CALLS = "tool_use_failed", 3
+_BAD_CALL = "tool_use_failed"
+_MOST_BAD_CALLS = 3  # a model that fails so often in a row will not learn from another try
 
 
 class RemoteModel(Model):

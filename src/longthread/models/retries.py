@@ -8,7 +8,11 @@ import random
 from longthread import runtime
 from longthread.errors import ModelError
 
-_FIRST_WAIT, _LONGEST_BACKOFF, _LONGEST_WAIT = 0.5, 8, 120  # seconds
+# In seconds, as in OpenAI's SDK: the wait doubles from the first to the longest, and a provider
+# that asks for more than `_LONGEST_WAIT` gets no retry.
+_FIRST_WAIT = 0.5
+_LONGEST_BACKOFF = 8
+_LONGEST_WAIT = 120
 
 
 async def wait_to_retry(error: ModelError, attempt: int, max_retries: int) -> bool:

@@ -19,7 +19,7 @@ from longthread.memory.memory import Memory
 from longthread.memory.prompts import Prompts
 from longthread.messages import HumanMessage
 from longthread.models import ModelSource
-from longthread.models.defaults import keyed_model
+from longthread.models.providers import keyed_model
 from longthread.pipeline.end_detector import EndDetector
 from longthread.pipeline.inputs import Address, Call, Input
 from longthread.pipeline.queues import Queues

@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from longthread.text import well_formed
 
-LARGEST_BODY = 32 * 2**20
+LARGEST_BODY = 32 * 2**20  # Anthropic's own limit
 TOKEN_HEADER = "x-longthread-token"
 
 

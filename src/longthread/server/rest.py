@@ -20,7 +20,7 @@ from longthread.server.guard import refusal
 from longthread.wire.dicts import DEFAULT_FORMAT
 from longthread.wire.registry import BY_DICT_NAME
 
-_LARGEST_BATCH = 100
+_LARGEST_BATCH = 100  # so that one request cannot hold a worker for long
 _EXAMPLE = [{"role": "user", "content": "Hello"}]
 
 

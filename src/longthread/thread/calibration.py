@@ -5,6 +5,7 @@ from __future__ import annotations
 from longthread.context.view import View
 from longthread.messages import AIMessage
 from longthread.thread.log import Calibrated
+from longthread.wire.reply import used_hosted_tools
 
 # The ratio between two tokenizers drifts by about this much from one request to the next.
 _DRIFT = 1.02
@@ -16,13 +17,13 @@ _TEMPLATE_TOKENS = 1_000
 _SMALLEST_WINDOW = 512
 # Where a token was read for every so many bytes, nothing was cut, and nothing need be counted.
 _MOST_BYTES_PER_TOKEN = 6
-_OWN_ITEMS = ("message", "reasoning", "function_call", "thinking")
 
 
 def calibration(known: Calibrated, view: View, reply: AIMessage) -> Calibrated:
     """What is known after this reply. It changes only when the figures have really moved."""
     reported = reply.usage.input_tokens
-    if not reported or _used_hosted_tools(reply):
+    # With the provider's own tools, usage adds up several passes and whatever it fetched.
+    if not reported or used_hosted_tools(reply):
         return known
     scale = known.scale
     exceeds = reported > view.bound + (0 if view.counted else _TEMPLATE_TOKENS)
@@ -51,8 +52,3 @@ def read_only_part(view: View, reply: AIMessage) -> bool:
     # Text only: schemas, thinking and images may rightly cost less than they count.
     sent = sum(view.budget.counter.count_tokens(message.content) for message in view.messages)
     return read < sent * _LEAST_RATIO
-
-
-def _used_hosted_tools(reply: AIMessage) -> bool:
-    """Then the usage adds up several passes over the request, and what the provider fetched."""
-    return bool(reply.media) or any(item["type"] not in _OWN_ITEMS for item in reply.items)

@@ -10,7 +10,7 @@ from longthread.messages import CompressedMessage, Json, Message
 
 FIELD = "cache_control"
 _DEFAULT = {"type": "ephemeral"}
-_DIGESTS_WITHIN = 64  # messages of the start
+_DIGESTS_WITHIN = 64  # messages; only pinned ones precede a digest, so the search can end early
 
 
 def mark_for(messages: Sequence[Message], extra_body: Json) -> Json:

@@ -10,14 +10,15 @@ from msgspec.structs import replace
 
 from longthread.errors import MessageError
 from longthread.messages.counting import upper_bound
-from longthread.messages.values import Message, calls_of, id_at
+from longthread.messages.ids import id_at
+from longthread.messages.values import Message, calls_of
 from longthread.text import well_formed
 from longthread.wire.format import DictCodec
 from longthread.wire.registry import codec_named
 
 DEFAULT_FORMAT = "openai"
 
-_DEEPEST = 100
+_DEEPEST = 100  # levels of nesting: far above real use, and far below Python's recursion limit
 
 
 def read(

@@ -13,6 +13,8 @@ from longthread.messages.values import AIMessage, AIMessageChunk, ToolCall
 
 T = TypeVar("T")
 
+_PLAIN_ITEMS = ("message", "reasoning", "thinking", "function_call")
+
 
 class ReplyError(Exception):
     """The server reported a failure inside a successful response."""
@@ -43,6 +45,11 @@ class ReplyBuilder(ABC):
 
     @abstractmethod
     def build(self, **origin: Any) -> AIMessage: ...
+
+
+def used_hosted_tools(reply: AIMessage) -> bool:
+    """Whether a reply holds anything but text, thinking and calls to the caller's own tools."""
+    return bool(reply.media) or any(item["type"] not in _PLAIN_ITEMS for item in reply.items)
 
 
 def joined_arguments(pieces: list[str]) -> str:

@@ -14,8 +14,7 @@ from longthread.memory.prompts import Prompts
 from longthread.messages import SystemMessage
 from longthread.models import ModelSettings
 from longthread.models.connections import LOOPBACK
-from longthread.models.defaults import keyed_model
-from longthread.models.providers import PROVIDERS
+from longthread.models.providers import PROVIDERS, keyed_model
 from longthread.thread import Thread
 from longthread.tools import Tool
 

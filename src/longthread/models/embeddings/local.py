@@ -16,7 +16,8 @@ from longthread.messages import Json
 from longthread.text import one_line
 
 _TOKENIZER = "tokenizer.json"
-_POOLING, _LENGTH = "1_Pooling/config.json", "sentence_bert_config.json"
+_POOLING = "1_Pooling/config.json"
+_LENGTH = "sentence_bert_config.json"
 _POOLS = {"pooling_mode_cls_token": slice(1), "pooling_mode_lasttoken": slice(-1, None)}
 _USUAL_LENGTH = 512  # tokens
 _MOST_CHARS_PER_TOKEN = 32

@@ -20,7 +20,7 @@ from longthread.models.retries import wait_to_retry
 from longthread.text import byte_size
 from longthread.wire.failures import classify, explain
 
-_MOST_TEXTS = 512
+_MOST_TEXTS = 512  # in one request; a server that takes fewer gets half as many until it accepts
 _MOST_BYTES = 300_000  # OpenAI takes this many tokens at once, and a token is a byte or more
 _TOO_MUCH = re.compile(r"batch|too (many|large|long)|at most|max|exceed|limit", re.IGNORECASE)
 

@@ -23,7 +23,7 @@ from longthread.errors import ConfigError, needs_extra
 from longthread.models.local.header import trained_window
 
 # Memory for the whole window is taken at the start: 2 to 3 GB at this size for a common model.
-DEFAULT_WINDOW_CAP = 16_384
+DEFAULT_WINDOW_CAP = 16_384  # llama.cpp reserves memory for the whole window at once
 
 _HERE = Path(__file__).parent
 

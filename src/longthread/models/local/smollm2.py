@@ -20,7 +20,7 @@ from longthread.errors import ConfigError
 REPOSITORY = re.compile(r"HuggingFaceTB/SmolLM2-(135M|360M|1\.7B)-Instruct", re.IGNORECASE)
 FILES = ("config.json", "tokenizer.json", "model.safetensors")
 
-_ROWS_AT_ONCE = 1024
+_ROWS_AT_ONCE = 1024  # so that converting never holds a whole tensor in memory
 
 
 def chat_template() -> str:

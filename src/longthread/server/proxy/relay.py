@@ -30,7 +30,7 @@ from longthread.wire.sse import EventSplitter
 _SERVED = [format for format in FORMATS if format.dicts and format.reply_filter]
 _FORMAT_AT = {f"/v1{format.path}": format for format in _SERVED}
 _MODELS = "/v1/models"
-_SECONDS = 600
+_SECONDS = 600  # as long as the vendors' SDKs wait
 # A model that has not found what it needs by then is made to answer.
 _MOST_RECALLS = 6
 _OF_ONE_HOP = {

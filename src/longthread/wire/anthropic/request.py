@@ -12,8 +12,9 @@ from longthread.wire.anthropic.dicts import blocks_of
 from longthread.wire.request import RequestEncoder
 
 _VERSION = "2026-10-21"
+# What an effort stands for on the models that take only a number of tokens.
 _THINKING_BUDGETS = {"low": 2_048, "medium": 8_000, "high": 12_000}
-_LEAST_THINKING = 1_024
+_LEAST_THINKING = 1_024  # the API refuses a smaller budget
 _CHOICES = {"none": {"type": "none"}, "required": {"type": "any"}, None: None}
 # A longer reply may take over ten minutes, for which Anthropic demands a stream.
 _LONGEST_UNSTREAMED = 21_333

@@ -15,7 +15,7 @@ from longthread.wire import dicts
 from longthread.wire.fields import part_types
 from longthread.wire.registry import BY_DICT_NAME, codec_named
 
-MOST_BYTES = 128 * 2**20
+MOST_BYTES = 128 * 2**20  # some 30 million tokens; a file is read whole
 
 _NEXT_VALUE = re.compile(r"\S").search
 _CONTROL = re.compile(r"[\x7f-\x9f]")
