@@ -6,8 +6,9 @@ import re
 from typing import Any
 
 CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af"
-_WORD = re.compile(rf"[^\W_{CJK}]+")
-_CJK_RUN = re.compile(rf"[{CJK}]+")
+# These two take milliseconds to compile, so that waits until they are used.
+_WORD = rf"[^\W_{CJK}]+"
+_CJK_RUN = rf"[{CJK}]+"
 _WORD_BYTES = bytes(n if bytes([n]).isalnum() else ord(" ") for n in range(256)).lower()
 COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;:?]*[A-Za-z]")
@@ -71,7 +72,7 @@ def terms(text: str) -> list[str]:
     """Lower-case words, then pairs of characters for the scripts that have no spaces."""
     if text.isascii():
         return ascii_words(text).split()
-    found = _WORD.findall(text.lower())
-    for run in _CJK_RUN.findall(text):
+    found = re.findall(_WORD, text.lower())
+    for run in re.findall(_CJK_RUN, text):
         found += [run[i : i + 2] for i in range(max(1, len(run) - 1))]
     return found

@@ -202,8 +202,8 @@ class Agent(ModelNode):
         """What `thread.branch.compress` does. Returns whether there was anything to compact."""
         run = self._run(thread, {})
         await run.prepare()
-        fitting = await run.begin()
         async with thread.log:
+            fitting = run.begin()
             if not fitting.engine.can_compact(fitting.budget):
                 return False
         note = await write_note(self.model, thread, fitting, run.toolset)

@@ -204,7 +204,7 @@ class _Extraction(Run):
 
     wanted: RequestOptions = field(init=False)
 
-    async def begin(self) -> Fitting:
+    def begin(self) -> Fitting:
         system = (self.prompt,) if self.prompt else ()
         return self.fitter.begin(
             self.thread.log, self.thread.options.policy, Preamble(system, self.wanted.schemas)

@@ -44,7 +44,7 @@ from longthread.models import Model
 from longthread.thread import Thread
 from longthread.thread.fitter import Fitter, Fitting
 from longthread.thread.log import Spent
-from longthread.tools import answer
+from longthread.tools import Tool, answer
 
 
 @dataclass
@@ -69,6 +69,7 @@ class Run:
     produced: list[Message] = field(default_factory=list)
     reply: AIMessage = field(init=False)
     _note: str = ""
+    _tools: dict[str, Tool] | None = None
 
     def events(self) -> AsyncGenerator[StreamEvent, None]:
         return traced.turn(self, self._steps())
@@ -84,7 +85,7 @@ class Run:
             if self.memory:
                 await self.memory.withdraw_outdated()
                 if user_messages := self.memory.new_messages():
-                    await self.memory.remember(user_messages, await self._view(await self.begin()))
+                    await self.memory.remember(user_messages, (await self._view())[1])
             for step in itertools.count():
                 if calls := self._due():
                     must_wait = any(map(self._needs_approval, calls))
@@ -114,9 +115,9 @@ class Run:
         if not len(thread) and not self.prompt:
             raise MessageError("the thread is empty: add a message for the agent to answer")
         version, log.caller = log.version, self
-        fitting = await self.begin()
+        fitting: Fitting | None = None
         while True:
-            view = await self._view(fitting)
+            fitting, view = await self._view(fitting)
             text: list[str] = []
             shown = False
             try:
@@ -149,13 +150,10 @@ class Run:
                 log.append(Spent(reply))
         self._report_early_end(reply)
 
-    async def begin(self) -> Fitting:
-        self._note = ""
-        async with self.thread.log:
-            prompt = self.prompt or self.thread.log.history.system
-            return self.fitter.begin(
-                self.thread.log, self.thread.options.policy, self.toolset.preamble(prompt)
-            )
+    def begin(self) -> Fitting:
+        thread = self.thread
+        preamble = self.toolset.preamble(self.prompt or thread.log.history.system)
+        return self.fitter.begin(thread.log, thread.options.policy, preamble)
 
     def options(self, fitting: Fitting) -> RequestOptions:
         return self.toolset.options(with_recall=fitting.offers_recall)
@@ -164,15 +162,18 @@ class Run:
         request = options.request(view.messages, self.thread, stream=self.stream)
         return traced.generate(self.model, request)
 
-    async def _view(self, fitting: Fitting) -> View:
+    async def _view(self, fitting: Fitting | None = None) -> tuple[Fitting, View]:
+        """The next view of a request, which is begun here if none is given."""
         thread = self.thread
         async with thread.log:
+            if fitting is None:
+                fitting, self._note = self.begin(), ""
             wants_note = thread.options.compression_prompt and not self._note
             if not (wants_note and fitting.engine.overflows(fitting.budget)):
-                return fitting.view(self._note)
+                return fitting, fitting.view(self._note)
         self._note = await runtime.on_loop(write_note(self.model, thread, fitting, self.toolset))
         async with thread.log:
-            return fitting.view(self._note)
+            return fitting, fitting.view(self._note)
 
     def _retry(self, fitting: Fitting, error: BadRequestError) -> bool:
         return fitting.retry(error)
@@ -233,8 +234,8 @@ class Run:
         async with log:
             pending = own_call(call, self._due())
             log.append(Started((call.id,)))
-        tools = self.toolset.for_thread(self.thread)
-        result = await runtime.on_loop(answer(call, tools, self.tool_timeout))
+        self._tools = self._tools or self.toolset.for_thread(self.thread)
+        result = await runtime.on_loop(answer(call, self._tools, self.tool_timeout))
         if call.args != pending.args:  # or the model would report on what it had asked for
             result = result.with_text(f"(The user ran it with {call.arguments}.)\n{result.content}")
         async with log:

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import AsyncGenerator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from longthread import runtime
 from longthread.errors import ConfigError
 from longthread.messages import AIMessage, AIMessageChunk, Request
 from longthread.models.base import Model
-from longthread.models.local import LocalServer, serve
 from longthread.models.providers import PROVIDERS, Endpoint
 from longthread.models.remote import RemoteModel
 from longthread.models.settings import ModelSettings
+
+if TYPE_CHECKING:
+    from longthread.models.local import LocalServer
 
 
 class EmbeddedModel(Model):
@@ -28,6 +31,8 @@ class EmbeddedModel(Model):
 
     @runtime.loop_free
     async def prepare(self) -> None:
+        from longthread.models.local import serve
+
         window = self._settings.get("context_window")
         server = await runtime.in_thread(lambda: serve(self.name, window=window))
         if server is not self._server:  # the first, or the successor of one that died

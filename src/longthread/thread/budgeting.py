@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Protocol
 
 from msgspec import Struct
@@ -37,8 +36,7 @@ class ModelFacts(Protocol):
     takes_tools: bool
 
 
-@dataclass
-class NamedModel:
+class NamedModel(Struct):
     """A model that someone else calls, so that little more than its name is known."""
 
     name: str = ""

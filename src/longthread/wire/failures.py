@@ -47,26 +47,22 @@ _BY_STATUS: dict[int, type[ModelError]] = {
 # The codes of the limits on spending: for a key, a project, a contract, an organisation.
 _SPENDING_LIMIT = re.compile(r"(spend|usage|billing_hard)_limit_(exceeded|reached)$")
 _NO_CREDIT = re.compile(r"credit balance is too low|reached your specified [\w ]*usage limits")
-_OVERFLOW = re.compile(
-    "|".join(
-        (
-            r"maximum (context|prompt|input) length",  # OpenAI, vLLM, OpenRouter, xAI
-            r"(prompt|input) (is )?too long",  # Anthropic, Ollama, Bedrock
-            r"too many (input|total) (text )?(tokens|bytes)",  # Bedrock
-            r"too many tokens(:| in)",  # Cohere; Bedrock's rate limit has a comma there
-            r"exceeds? (the )?(model's |available )?context",  # Responses, llama.cpp, Anthropic
-            r"exceeds the maximum (number of tokens|allowed length \(\d+ tokens)",  # Gemini, SGLang
-            r"longer than the (model's context|maximum model) length",  # SGLang, vLLM
-            r"`inputs` (tokens \+ `max_new_tokens` must be|must have less than)",  # TGI
-            r"input tokens exceed the configured limit",  # Azure
-            r"too large for model",  # Mistral, whose code 3051 stands for any bad argument
-            r"greater than the context length",  # LM Studio
-            r"reduce the length of the messages",  # Groq, Cerebras
-        )
-    ),
-    re.IGNORECASE,
+# Patterns, not compiled ones: most programs never see an error.
+_OVERFLOWS = (
+    r"maximum (context|prompt|input) length",  # OpenAI, vLLM, OpenRouter, xAI
+    r"(prompt|input) (is )?too long",  # Anthropic, Ollama, Bedrock
+    r"too many (input|total) (text )?(tokens|bytes)",  # Bedrock
+    r"too many tokens(:| in)",  # Cohere; Bedrock's rate limit has a comma there
+    r"exceeds? (the )?(model's |available )?context",  # Responses, llama.cpp, Anthropic
+    r"exceeds the maximum (number of tokens|allowed length \(\d+ tokens)",  # Gemini, SGLang
+    r"longer than the (model's context|maximum model) length",  # SGLang, vLLM
+    r"`inputs` (tokens \+ `max_new_tokens` must be|must have less than)",  # TGI
+    r"input tokens exceed the configured limit",  # Azure
+    r"too large for model",  # Mistral, whose code 3051 stands for any bad argument
+    r"greater than the context length",  # LM Studio
+    r"reduce the length of the messages",  # Groq, Cerebras
 )
-_WINDOW = re.compile(
+_WINDOW = (
     r"(?:length is|length of|(?:size|allowed|context length|allowed length) \(|model with"
     r"|[Ll]imit(?: is| of| for this model is)?|\d >|tokens >|must be <=|less than) ?(\d{3,})"
 )
@@ -90,7 +86,7 @@ def classify(body: Any, status: int | None, headers: Mapping[str, str]) -> Model
     never_fits = kind is RateLimitError and _NEVER_FITS in text
     if any(map(_SPENDING_LIMIT.search, codes)) or (kind is None and _NO_CREDIT.search(text)):
         kind = QuotaError
-    elif never_fits or (kind is None and _OVERFLOW.search(text)):
+    elif never_fits or (kind is None and re.search("|".join(_OVERFLOWS), text, re.IGNORECASE)):
         kind = ContextOverflowError
     elif kind is None and _WRONG_KEY.search(text):
         kind = AuthenticationError
@@ -104,7 +100,7 @@ def classify(body: Any, status: int | None, headers: Mapping[str, str]) -> Model
     if advice := headers.get("x-should-retry"):
         error.retryable = advice == "true"
     if isinstance(error, ContextOverflowError):
-        named = _WINDOW.search(text)
+        named = re.search(_WINDOW, text)
         error.window = fields.get("n_ctx") or (int(named[1]) if named else None)
         error.rate_limited = never_fits
     return error

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from longthread.messages import AIMessage, Json, Message
 from longthread.wire.reply import ReplyBuilder
@@ -11,8 +12,7 @@ from longthread.wire.reply_filter import ReplyFilter
 from longthread.wire.request import RequestEncoder
 
 
-@dataclass(frozen=True, kw_only=True)
-class DictCodec:
+class DictCodec(Struct, frozen=True, kw_only=True):
     """Converts between messages and the dicts that the API's own SDK takes.
 
     Attributes:
@@ -29,8 +29,7 @@ class DictCodec:
     system_field: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Format:
+class Format(Struct, frozen=True, kw_only=True):
     """
     Attributes:
         api: What users pass as `api=`.
