@@ -27,7 +27,7 @@ class Profile(Struct, frozen=True):
         apis: The APIs on which it can think and call tools at once. None stands for all.
         efforts: The reasoning efforts that it takes, least first. None if they are not known.
         thinks: It thinks unless it is told not to.
-        thinking_budget: Its thinking is set by a number of tokens, and not by an effort.
+        thinking_budget: Whether its thinking can be set by a number of tokens, or only by that.
         thinking_off: The Messages API's word for no thinking.
         binds_thinking: Its thinking is valid only after the exact prefix that it was made with.
         max_output: The longest reply that it can write, for an API that must be told a limit.
@@ -47,7 +47,7 @@ class Profile(Struct, frozen=True):
     apis: tuple[str, ...] | None = None
     efforts: tuple[str, ...] | None = None
     thinks: bool = False
-    thinking_budget: bool = False
+    thinking_budget: Literal["never", "also", "only"] = "also"
     thinking_off: str = "disabled"
     binds_thinking: bool = True
     max_output: int = 16_000
@@ -103,7 +103,7 @@ _TABLE = {
         _row(r"claude", maker="anthropic", scale=1.5, temperature="never", cache_marks=True),
         _row(r"claude", max_images=100, max_image_side=2_000, max_image_bytes=5_000_000),
         _row(r"claude", "low medium high xhigh max", thinks=True, forced_calls="never"),
-        _row(r"claude", max_output=128_000),
+        _row(r"claude", max_output=128_000, thinking_budget="never"),
         _row(
             r"claude-(sonnet-5-5|haiku-5-5|(opus|sonnet)-5(?!-\d\b)|[a-z]+-4|[34])",
             "none low medium high xhigh max",
@@ -111,8 +111,8 @@ _TABLE = {
         _row(r"claude-(haiku-5-5|[a-z]+-5(?!-\d\b)|[a-z]+-4|[34])", forced_calls="unless_thinking"),
         _row(r"claude-sonnet-5-5", thinking_off="between_tools"),
         _row(r"claude-([a-z]+-4|[34])", thinks=False),
-        _row(r"claude-[a-z]+-4-6", "none low medium high max"),
-        _row(r"claude-([a-z]+-4(?!-[6-9]\b)|[34])", thinking_budget=True, binds_thinking=False),
+        _row(r"claude-[a-z]+-4-6", "none low medium high max", thinking_budget="also"),
+        _row(r"claude-([a-z]+-4(?!-[6-9]\b)|[34])", thinking_budget="only", binds_thinking=False),
         _row(r"claude-([a-z]+-4(?!-[5-9]\b)|[34])", max_output=16_000),
         _row(r"claude-[a-z]+-4-5", max_output=64_000),
         _row(r"claude-3(?!-7)", "", max_output=4_096),

@@ -304,3 +304,17 @@ def test_the_tools_instructions_join_the_system_text_once(server, agent):
     assert server.requests[0]["messages"][:-1] == [
         {"role": "system", "content": "Be brief.\n\nSearch first."}
     ]
+
+
+def test_no_call_runs_beside_one_with_effects_that_timed_out(server, agent):
+    started, release = [], threading.Event()
+
+    def edit(n: int):
+        started.append(n)
+        release.wait(5)
+
+    server.say(Reply(calls=[("edit", {"n": 1}), ("edit", {"n": 2})]))
+    agent(tools=[edit], tool_timeout=0.05).invoke("Go.")
+    release.set()
+    assert started == [1]
+    assert "not run: edit timed out" in server.requests[1]["messages"][-1]["content"]

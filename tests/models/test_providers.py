@@ -169,6 +169,14 @@ class TestSettings:
         nested = request.get("reasoning") or request.get("output_config") or {}
         assert request.get("reasoning_effort", nested.get("effort")) == effort
 
+    def test_a_thinking_budget_goes_only_to_a_model_that_takes_one(self, server):
+        for model in ("claude-sonnet-4-6", "claude-sonnet-5-6"):
+            Agent(f"anthropic/{model}", reasoning={"budget_tokens": 4_000}).invoke("Hi")
+        assert [request["thinking"]["type"] for request in server.requests] == [
+            "enabled",
+            "adaptive",
+        ]
+
     def test_a_temperature_is_refused_early_only_where_the_model_would(self):
         with pytest.raises(ConfigError, match="no temperature while it thinks"):
             Agent(named("openai"), temperature=0)
@@ -346,6 +354,23 @@ class TestSchemas:
         sent = next(d for d in dicts_in(server.requests[0]["tools"]) if "properties" in d)
         assert list(sent["properties"]) == ["name", "ids", "size"]
         assert sent.get("required") == (["name"] if combiner == "allOf" else None)
+
+    @pytest.mark.parametrize("model", APIS.values())
+    @pytest.mark.parametrize(
+        "schema",
+        [
+            {},
+            {"$ref": "#"},
+            {"properties": {"a": True, "b": {"type": "object", "required": True}}},
+            {"properties": {"a": {"$ref": "#"}, "b": {"anyOf": [{"type": "null"}]}}},
+            {"anyOf": [{"required": ["a"]}], "properties": {"a": {"enum": ["x", None]}}},
+        ],
+    )
+    def test_odd_ones_are_taken_too(self, server, model, schema):
+        async def run(arguments):
+            return arguments
+
+        assert Agent(named(model), tools=[Tool("f", "", schema, run)]).invoke("Hi").content == "ok"
 
     def test_what_gemini_cannot_be_sent_is_described_and_still_checked(self, server):
         def pay(cents: Annotated[int, Field(gt=0)]):

@@ -118,7 +118,7 @@ def test_failures_become_results(arguments, words):
 
 
 def test_slow_and_unknown_tools_become_results():
-    @tool(timeout=0.01, name="nap")
+    @tool(timeout=0.01, name="nap", read_only=True)
     def sleep():
         time.sleep(30)
 

@@ -7,10 +7,11 @@ from contextlib import aclosing, closing
 from typing import Any, Protocol, TypedDict, Unpack, overload
 
 from longthread import runtime
+from longthread.agent.calls import CallRunner, own_call
 from longthread.agent.node import ModelNode
 from longthread.agent.note import write_note
 from longthread.agent.remembering import LongTermMemory, Remembering
-from longthread.agent.run import Run, own_call
+from longthread.agent.run import Run
 from longthread.agent.toolset import Toolset
 from longthread.errors import ConfigError
 from longthread.graph.events import listening
@@ -177,7 +178,7 @@ class Agent(ModelNode):
         await run.toolset.prepare()
         if thread is None:
             return await answer(call, run.toolset.tools, self.tool_timeout)
-        return await run.use_tool(call)
+        return await run.calls.run(call)
 
     def run_tool_call(
         self,
@@ -217,15 +218,19 @@ class Agent(ModelNode):
             raise ConfigError(f"a run has no option {min(unknown)!r}: {advice}")
         thread, memory = as_thread(conversation), _checked(options.get("memory")) or self.memory
         tools, auto_tool_call = options.get("tools"), options.get("auto_tool_call")
+        calls = CallRunner(
+            thread,
+            self._toolset if tools is None else Toolset(tools),
+            self.auto_tool_call if auto_tool_call is None else auto_tool_call,
+            self.tool_timeout,
+        )
         return Run(
             thread,
             self._model,
             self._fitter,
-            self._toolset if tools is None else Toolset(tools),
+            calls,
             _prompt(options.get("system_prompt_override")) or self._prompt,
-            self.auto_tool_call if auto_tool_call is None else auto_tool_call,
             self.max_steps,
-            self.tool_timeout,
             stream,
             Remembering(memory, thread) if memory and not thread.incognito else None,
         )

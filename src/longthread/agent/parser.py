@@ -11,6 +11,7 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError, create_mod
 
 from longthread import runtime
 from longthread.agent.agent import Conversation, as_thread
+from longthread.agent.calls import CallRunner
 from longthread.agent.node import ModelNode
 from longthread.agent.run import Run
 from longthread.agent.toolset import RequestOptions, Toolset
@@ -119,16 +120,8 @@ class Parser(ModelNode, Generic[T]):
         prompts = system_prompt_override or self.system_prompt or own, target.instruction
         prompt = SystemMessage("\n\n".join(filter(None, prompts)))
         for _ in range(self.max_attempts):
-            run = _Extraction(
-                thread,
-                self._model,
-                self._fitter,
-                Toolset(()),
-                prompt,
-                auto_tool_call=False,
-                max_steps=1,
-                tool_timeout=None,
-            )
+            calls = _NoCalls(thread, Toolset(()), auto_tool_call=False, tool_timeout=None)
+            run = _Extraction(thread, self._model, self._fitter, calls, prompt, max_steps=1)
             run.wanted = (
                 target.options
                 if self._forces_calls
@@ -198,6 +191,13 @@ class _Target:
         return getattr(value, _WRAPPER) if self._wrapped else value
 
 
+class _NoCalls(CallRunner):
+    """The call is the answer, so it is never run, even if the schema is named like `recall`."""
+
+    def needs_approval(self, call: ToolCall) -> bool:
+        return True
+
+
 @dataclass
 class _Extraction(Run):
     """One model call, with the schema in place of tools."""
@@ -212,9 +212,6 @@ class _Extraction(Run):
 
     def options(self, fitting: Fitting) -> RequestOptions:
         return self.wanted
-
-    def _needs_approval(self, call: ToolCall) -> bool:
-        return True
 
     def _retry(self, fitting: Fitting, error: BadRequestError) -> bool:
         if self.wanted.require_call and not isinstance(error, ContextOverflowError):

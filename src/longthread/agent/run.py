@@ -14,10 +14,11 @@ from msgspec.structs import replace
 
 from longthread import runtime
 from longthread.agent import traced
+from longthread.agent.calls import CallRunner, conflict
 from longthread.agent.note import write_note
 from longthread.agent.remembering import Remembering
 from longthread.agent.toolset import RequestOptions, Toolset
-from longthread.context.entries import Removed, Started
+from longthread.context.entries import Removed
 from longthread.context.view import View
 from longthread.errors import (
     BadRequestError,
@@ -25,26 +26,20 @@ from longthread.errors import (
     LongthreadError,
     MessageError,
     StepLimitError,
-    ThreadConflictError,
 )
 from longthread.messages import (
     AIMessage,
     AssistantEvent,
-    Message,
     StreamEvent,
     SystemMessage,
     ThinkingEvent,
     ToolCall,
-    ToolCallEvent,
-    ToolMessage,
-    ToolResultEvent,
     new_call_id,
 )
 from longthread.models import Model
 from longthread.thread import Thread
 from longthread.thread.fitter import Fitter, Fitting
 from longthread.thread.log import Spent
-from longthread.tools import Tool, answer
 
 
 @dataclass
@@ -52,24 +47,23 @@ class Run:
     """One agent answering one thread.
 
     Attributes:
-        produced: The messages that this run has added.
         reply: The model's newest reply.
     """
 
     thread: Thread
     model: Model
     fitter: Fitter
-    toolset: Toolset
+    calls: CallRunner
     prompt: SystemMessage | None
-    auto_tool_call: bool
     max_steps: int
-    tool_timeout: float | None
     stream: bool = False
     memory: Remembering | None = None
-    produced: list[Message] = field(default_factory=list)
     reply: AIMessage = field(init=False)
     _note: str = ""
-    _tools: dict[str, Tool] | None = None
+
+    @property
+    def toolset(self) -> Toolset:
+        return self.calls.toolset
 
     def events(self) -> AsyncGenerator[StreamEvent, None]:
         return traced.turn(self, self._steps())
@@ -87,9 +81,10 @@ class Run:
                 if user_messages := self.memory.new_messages():
                     await self.memory.remember(user_messages, (await self._view())[1])
             for step in itertools.count():
-                if calls := self._due():
-                    must_wait = any(map(self._needs_approval, calls))
-                    async with aclosing(self._use_tools(calls)) as events:
+                if calls := self.calls.due():
+                    self.reply = cast(AIMessage, self.thread.log.history.turns[-1].head)
+                    must_wait = any(map(self.calls.needs_approval, calls))
+                    async with aclosing(self.calls.run_all(calls)) as events:
                         async for event in events:
                             yield event
                     if must_wait:
@@ -104,10 +99,8 @@ class Run:
                         await self.memory.keep(self.reply, self.model)
                     return
         except LongthreadError as error:
-            error.messages = [*self.produced, *error.messages]
+            error.messages = [*self.calls.produced, *error.messages]
             raise
-
-    # The model's side of a step
 
     async def _get_reply(self) -> AsyncGenerator[StreamEvent, None]:
         """Get a reply into the thread, shrinking the request for as long as it proves too large."""
@@ -192,69 +185,15 @@ class Run:
         log = self.thread.log
         if log.version != version:
             log.append(Spent(reply))
-            raise _conflict("the model was answering", reply)
+            raise conflict("the model was answering", reply)
         reply = fitting.accept(reply)
         if reply.refused:
             reply = replace(reply, tool_calls=())
         calls = _with_unique_ids(reply.tool_calls, log.history.call_ids)
         self.reply = reply if calls == reply.tool_calls else replace(reply, tool_calls=calls)
-        self.produced.append(self.thread.append(self.reply))
+        self.calls.produced.append(self.thread.append(self.reply))
         if not calls:
             self._tidy()
-
-    # The tools' side of a step
-
-    async def _use_tools(self, calls: list[ToolCall]) -> AsyncGenerator[StreamEvent, None]:
-        self.reply = cast(AIMessage, self.thread.log.history.turns[-1].head)
-        for call in calls:
-            yield ToolCallEvent(call)
-        for batch in self.toolset.batches(calls):
-            unanswered = set(map(id, self._due()))  # the reader may have stepped in
-            due = [c for c in batch if id(c) in unanswered and not self._needs_approval(c)]
-            if len(due) == 1:
-                yield ToolResultEvent(await self.use_tool(due[0]))
-            elif due:
-                async with aclosing(runtime.looped(self._use_at_once(due))) as results:
-                    async for result in results:
-                        yield ToolResultEvent(result)
-
-    async def _use_at_once(self, calls: list[ToolCall]) -> AsyncGenerator[ToolMessage, None]:
-        tasks = [asyncio.ensure_future(self.use_tool(call)) for call in calls]
-        try:
-            for finished in asyncio.as_completed(tasks):
-                yield await finished
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
-
-    async def use_tool(self, call: ToolCall) -> ToolMessage:
-        """Run a pending call. Its start is logged first, so that it can never run twice."""
-        log = self.thread.log
-        async with log:
-            pending = own_call(call, self._due())
-            log.append(Started((call.id,)))
-        self._tools = self._tools or self.toolset.for_thread(self.thread)
-        result = await runtime.on_loop(answer(call, self._tools, self.tool_timeout))
-        if call.args != pending.args:  # or the model would report on what it had asked for
-            result = result.with_text(f"(The user ran it with {call.arguments}.)\n{result.content}")
-        async with log:
-            if not log.history.awaits(pending):
-                raise _conflict(f"{call.name} was running", result)
-            self.produced.append(self.thread.append(result))
-        return result
-
-    def _due(self) -> list[ToolCall]:
-        """The pending calls, and those that were interrupted but are safe to make again."""
-        history, toolset = self.thread.log.history, self.toolset
-        return [
-            c for c in history.unanswered if not history.has_started(c) or toolset.may_repeat(c)
-        ]
-
-    def _needs_approval(self, call: ToolCall) -> bool:
-        if self.auto_tool_call or call.name == self.toolset.recall_name:
-            return False
-        return not self.thread.log.history.has_started(call)  # which took an approval
 
     def _tidy(self) -> None:
         """Take out of the finished turn what the thread's `auto_append_*` options do not want."""
@@ -271,18 +210,6 @@ class Run:
             log.append(Removed(tuple(unwanted)))
 
 
-def own_call(call: ToolCall, due: list[ToolCall]) -> ToolCall:
-    """The thread's own copy of a call that is due."""
-    if sum(own.id == call.id for own in due) > 1:  # as only an imported conversation can have
-        raise MessageError(f"several pending calls have the id {call.id!r}: give each its own")
-    for own in due:
-        if (own.id, own.name) == (call.id, call.name):
-            return own
-    raise ThreadConflictError(
-        f"the call {call.id} to {call.name} is not pending: it has been run, or the thread moved on"
-    )
-
-
 def _with_unique_ids(calls: Sequence[ToolCall], used: set[str]) -> tuple[ToolCall, ...]:
     """Some servers give blank or repeated ids, and approvals and results go by id."""
     unique: dict[str, ToolCall] = {}
@@ -290,12 +217,3 @@ def _with_unique_ids(calls: Sequence[ToolCall], used: set[str]) -> tuple[ToolCal
         id = call.id if call.id and call.id not in used and call.id not in unique else new_call_id()
         unique[id] = call if id == call.id else replace(call, id=id)
     return tuple(unique.values())
-
-
-def _conflict(during: str, message: Message) -> ThreadConflictError:
-    error = ThreadConflictError(
-        f"the thread changed while {during}; the outcome is in this error's .messages. "
-        "Give each concurrent run a thread of its own, such as thread.copy()"
-    )
-    error.messages = [message]
-    return error

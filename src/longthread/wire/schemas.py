@@ -59,7 +59,7 @@ def _both(first: Json, second: Json) -> Json:
     if "properties" in merged:
         merged["properties"] = first.get("properties", {}) | second.get("properties", {})
     if "required" in merged:
-        merged["required"] = [*dict.fromkeys(first.get("required", []) + merged["required"])]
+        merged["required"] = [*dict.fromkeys(_required(first) + _required(second))]
     return merged
 
 
@@ -70,7 +70,7 @@ def _either(options: list[Json]) -> Json:
             if kind not in kinds.setdefault(name, []):
                 kinds[name].append(kind)
     properties = {name: k[0] if len(k) == 1 else {"anyOf": k} for name, k in kinds.items()}
-    always = [n for n in kinds if all(n in option.get("required", ()) for option in options)]
+    always = [n for n in _required(options[0]) if all(n in _required(option) for option in options)]
     return {"properties": properties} | ({"required": always} if always else {})
 
 
@@ -95,6 +95,12 @@ def _with_items(schema: Any) -> Any:
     if "array" in _types(schema):
         result.setdefault("items", {})
     return result
+
+
+def _required(schema: Json) -> list[str]:
+    """Old schemas have `"required": true` on a property itself."""
+    names = schema.get("required")
+    return names if isinstance(names, list) else []
 
 
 def _types(schema: Json) -> list[str]:
@@ -135,9 +141,7 @@ class _OpenApi:
         for part in parts:
             result = _both(part, result)
         if "required" in result:
-            result["required"] = [
-                n for n in result["required"] if n in result.get("properties", ())
-            ]
+            result["required"] = [n for n in _required(result) if n in result.get("properties", ())]
         lost = {k: v for k, v in schema.items() if k not in result and k not in _SAY_NOTHING}
         lost.pop("anyOf", None)
         if isinstance(lost.get("additionalProperties"), bool):
@@ -148,7 +152,7 @@ class _OpenApi:
         kept = {key: value for key, value in schema.items() if key in _OPENAPI}
         if len(types := _types(kept)) == 1:
             kept["type"] = types[0]
-        if all(isinstance(value, str) for value in kept.get("enum", [None])):
+        if all(isinstance(value, str) for value in kept.get("enum") or [None]):
             kept["type"] = "string"
         else:
             kept.pop("enum", None)
@@ -161,7 +165,7 @@ class _OpenApi:
         if options := [self.convert(option, within) for option in kept.pop("anyOf", ())]:
             real = [option for option in options if option.get("type") != "null"]
             kept |= {"nullable": True} if len(real) < len(options) else {}
-            kept = real[0] | kept if len(real) == 1 else kept | {"anyOf": real}
+            kept = kept | {"anyOf": real} if real[1:] else next(iter(real), {}) | kept
         return kept
 
 

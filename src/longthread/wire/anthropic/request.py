@@ -111,7 +111,8 @@ class MessagesEncoder(RequestEncoder):
         if not thinking.on:
             return {"type": self.profile.thinking_off}, {}
         effort, budget = thinking.effort, options.get("budget_tokens") or options.get("max_tokens")
-        if not budget and not self.profile.thinking_budget:
+        takes_budget = self.profile.thinking_budget
+        if takes_budget == "never" or (takes_budget == "also" and not budget):
             output_config = {"effort": effort} if effort else {}
             return {"type": "adaptive", "display": "summarized"}, output_config
         budget = budget or min(
