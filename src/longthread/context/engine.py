@@ -128,9 +128,10 @@ class Engine:
         kept = self._select(required, budget, note, dropped)
         if kept == history.live:
             return False
-        view = tuple(turn.id if history.holds(turn) else turn.head for turn in kept)
+        view = tuple(turn.id if history.is_original(turn) else turn.head for turn in kept)
         with_rules = tuple(turn.id for turn in history.new_turns_with_rules())
-        self._record(Compacted(view, note, with_rules, tuple(sorted(turn.id for turn in dropped))))
+        gone = {turn.id for turn in dropped.difference(kept) if history.is_original(turn)}
+        self._record(Compacted(view, note, with_rules, tuple(sorted(gone - history.dropped))))
         return True
 
     def _squeeze(self, required: set[Turn], budget: Budget, reserve: int) -> int:

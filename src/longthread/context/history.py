@@ -20,7 +20,14 @@ from longthread.context.entries import (
 from longthread.context.signals import states_rule
 from longthread.context.tally import Tally
 from longthread.context.turn import CONTINUE, Turn, sendable
-from longthread.messages import AIMessage, Message, SystemMessage, ToolCall, ToolMessage
+from longthread.messages import (
+    AIMessage,
+    CompressedMessage,
+    Message,
+    SystemMessage,
+    ToolCall,
+    ToolMessage,
+)
 from longthread.messages.caches import MessageCache
 
 _STATES_RULE: MessageCache[bool] = MessageCache("states a rule")
@@ -102,9 +109,12 @@ class History:
             turn for turn in self.user_turns[self._user_turns_searched :] if _states_rule(turn.head)
         ]
 
-    def holds(self, turn: Turn) -> bool:
+    def is_original(self, turn: Turn) -> bool:
         """Whether a turn is part of the conversation, and not one that a strategy wrote."""
         return any(message.id in self.messages for message in turn.messages)
+
+    def is_digest(self, turn: Turn) -> bool:
+        return isinstance(turn.head, CompressedMessage) and not self.is_original(turn)
 
     def as_edited(self, turn: Turn) -> Turn:
         """The turn with a strategy's edits in place of its messages."""
@@ -213,7 +223,7 @@ class History:
             self.live.append(self._turn_of[item] if isinstance(item, str) else Turn(item))
         for turn in set(before).difference(self.live):
             turn.release()
-            if turn.id not in self._turn_of and turn.head not in entry.view:  # a superseded digest
+            if not self.is_original(turn) and turn.head not in entry.view:  # It was replaced.
                 turn.forget()
         if entry.with_rules is not None:
             self._with_rules += (self._turn_of[id] for id in entry.with_rules)
@@ -238,8 +248,9 @@ class History:
                 self._place(message)
                 self._show(message.id)
         if not still_live or (self.user_turns and self.user_turns[-1] not in reversed(self.live)):
-            # The digest and the note may speak of what was removed, or hold the newest request.
-            self.tally, self.note = Tally(list(self.turns)), ""
+            # The digest and the note may mention what was removed, or hold the newest request.
+            # So all compactions are undone, and the strategy decides again.
+            self.tally, self.note, self.dropped = Tally(list(self.turns)), "", set()
 
     def _pop_turn(self) -> Turn:
         turn = self.turns.pop()

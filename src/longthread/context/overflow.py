@@ -1,4 +1,4 @@
-"""The protocol of strategies: what one is given when a view is too large, and what binds it."""
+"""What a strategy is given when a view is too large, and the protocol that it follows."""
 
 from __future__ import annotations
 
@@ -7,15 +7,18 @@ from itertools import islice
 from typing import Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from longthread.context.budget import Budget
 from longthread.context.entries import Decision
 from longthread.context.history import History
-from longthread.context.turn import Turn, is_pinned
+from longthread.context.pins import Pins
+from longthread.context.turn import Turn
 
 
 class Overflow(Struct, frozen=True):
-    """
+    """A view that is too large.
+
     Attributes:
         turns: The turns to choose from.
         required: The turns that stay whatever the strategy says.
@@ -23,7 +26,7 @@ class Overflow(Struct, frozen=True):
         target: How many of those to fill. Staying well below makes compactions rare.
         note: The model's note on the conversation so far, if there is one.
         record: Logs a decision, such as a shorter form of a message.
-        dropped: The turns that an earlier strategy of a hybrid has dropped.
+        dropped: The turns that the members of a hybrid have dropped in this compaction.
     """
 
     history: History
@@ -43,6 +46,15 @@ class Overflow(Struct, frozen=True):
     def newest(self, turns: list[Turn]) -> list[Turn]:
         """The required turns, and as many from the end as meet the target."""
         return newest_that_fit(turns, self.required, lambda turn: self.size([turn]), self.target)
+
+    def dropping_all_but(self, kept: list[Turn]) -> Overflow:
+        """The overflow of these turns alone. No digest will mention the others, now or later."""
+        gone = set(self.turns).difference(kept)
+        if any(map(self.history.is_digest, gone)):
+            # The next digest would otherwise say again what this one said.
+            gone = set(self.history.turns).difference(kept)
+        self.dropped.update(gone)
+        return replace(self, turns=kept)
 
     def with_required(self, turns: list[Turn]) -> list[Turn]:
         """The turns, with any required one that is missing put back in its place."""
@@ -70,25 +82,6 @@ class Strategy(Protocol):
 
     def select(self, overflow: Overflow) -> list[Turn]:
         """The turns of the new view: any of the history's, and new ones without calls."""
-
-
-class Pins(Struct, frozen=True):
-    """Which turns stay in every view, beside the user's newest and those with `pinned=True`."""
-
-    system: bool = True
-    first_user: bool = True
-
-    def required(self, history: History, *, newest: bool = True) -> set[Turn]:
-        wanted = set(history.user_turns[-1:])
-        if self.first_user:
-            wanted.update(history.user_turns[:1])
-        if newest:
-            wanted.update(islice((turn for turn in reversed(history.turns) if turn.shown), 1))
-        return set(filter(history.tally.has, wanted)) | {
-            turn
-            for turn in history.tally.notable
-            if is_pinned(turn) or (self.system and history.holds(turn))
-        }
 
 
 def newest_that_fit(

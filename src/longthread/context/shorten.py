@@ -154,7 +154,8 @@ def _share(
     for place, ((size, index), floor) in enumerate(zip(sized, floors, strict=True)):
         share = int(min(floor + spare // (len(sized) - place), max(floor, each)))
         if size > share:
-            form = _shortened(messages[index], share, counter, Focus(history))
+            message = history.edits.get(messages[index].id, messages[index])
+            form = _shortened(message, share, counter, Focus(history))
             size = counter.count_message(form)
             yield Shortened(form)
         spare -= size - floor

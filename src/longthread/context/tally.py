@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from longthread.context.turn import Turn, is_fixed
+from longthread.context.turn import Turn, has_verbatim
 from longthread.messages import Message, TokenCalculator
 
 
@@ -14,31 +14,31 @@ class Tally:
     def __init__(self, turns: list[Turn]) -> None:
         self.turns = turns
         self._messages: list[Message] = []
-        self._bound = self._gathered = 0
+        self._bound = self._collected = 0
         self._counter: TokenCalculator | None = None
         self._tokens = self._counted = 0
         self._members: set[Turn] = set()
-        self._notable: list[Turn] = []
-        self._noted = 0
+        self._verbatim_turns: list[Turn] = []
+        self._indexed = 0
 
     @property
-    def notable(self) -> list[Turn]:
+    def verbatim_turns(self) -> list[Turn]:
         """The turns that are pinned or have the system role."""
-        self._note()
-        return [*self._notable, *filter(is_fixed, self.turns[-1:])]
+        self._index()
+        return [*self._verbatim_turns, *filter(has_verbatim, self.turns[-1:])]
 
     def has(self, turn: Turn) -> bool:
-        self._note()
+        self._index()
         return turn in self._members or turn in self.turns[-1:]
 
     @property
     def messages(self) -> list[Message]:
-        self._gather()
+        self._collect()
         return self._messages + self.turns[-1].shown if self.turns else []
 
     @property
     def bound(self) -> int:
-        self._gather()
+        self._collect()
         return self._bound + self.turns[-1].bound if self.turns else 0
 
     def tokens(self, counter: TokenCalculator, enough: float = math.inf) -> int:
@@ -50,14 +50,14 @@ class Tally:
             self._counted += 1
         return self._tokens + self.turns[-1].tokens(counter) if self.turns else 0
 
-    def _gather(self) -> None:
-        for turn in self.turns[self._gathered : -1]:
+    def _collect(self) -> None:
+        for turn in self.turns[self._collected : -1]:
             self._messages += turn.shown
             self._bound += turn.bound
-            self._gathered += 1
+            self._collected += 1
 
-    def _note(self) -> None:
-        settled = self.turns[self._noted : -1]
+    def _index(self) -> None:
+        settled = self.turns[self._indexed : -1]
         self._members.update(settled)
-        self._notable += filter(is_fixed, settled)
-        self._noted += len(settled)
+        self._verbatim_turns += filter(has_verbatim, settled)
+        self._indexed += len(settled)

@@ -166,7 +166,7 @@ def is_pinned(turn: Turn) -> bool:
     return turn.head.pinned or any(result and result.pinned for result in turn.results)
 
 
-def is_fixed(turn: Turn) -> bool:
+def has_verbatim(turn: Turn) -> bool:
     """Whether any of a turn's messages may not be changed."""
     return is_pinned(turn) or turn.head.role == "system"
 

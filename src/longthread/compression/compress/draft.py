@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from longthread.compression.compress.categories import WORTH, Category, classify
 from longthread.compression.compress.settings import Settings
 from longthread.context.history import History
-from longthread.context.turn import Turn, is_fixed
+from longthread.context.turn import Turn, has_verbatim
 from longthread.messages import AIMessage, Message, TokenCalculator
 from longthread.wire import dicts
 
@@ -93,7 +93,7 @@ class Draft:
         return max(map(self.score, self.remaining(turn)))
 
     def is_required(self, turn: Turn) -> bool:
-        return turn is self.newest or turn in self.anchors or is_fixed(turn)
+        return turn is self.newest or turn in self.anchors or has_verbatim(turn)
 
     def is_protected(self, turn: Turn) -> bool:
         """Whether a turn outranks the ratio."""

@@ -8,7 +8,7 @@ from longthread.compression.compress.categories import Category
 from longthread.compression.compress.draft import Draft
 from longthread.compression.compress.extract import Extractor
 from longthread.context.excerpts.reuse import Focus
-from longthread.context.turn import Turn, is_fixed
+from longthread.context.turn import Turn, has_verbatim
 from longthread.errors import BudgetError
 from longthread.messages import Message
 from longthread.text import one_line
@@ -88,7 +88,7 @@ class Reduction:
         draft = self.draft
         self._cut(self._long(draft.turns), limit, self._floor)
         self._drop(self._weakest_first(protected=True), limit, "over max_tokens")
-        loose = [turn for turn in draft.turns if not is_fixed(turn)]
+        loose = [turn for turn in draft.turns if not has_verbatim(turn)]
         last = [turn for turn in loose if turn not in draft.anchors]
         if draft.settings.summarize_long:
             self._cut([m for turn in last for m in draft.remaining(turn)], limit, 0)

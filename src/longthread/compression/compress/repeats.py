@@ -8,7 +8,7 @@ from itertools import groupby
 from longthread.compression.compress.categories import Category
 from longthread.compression.compress.draft import Draft
 from longthread.context.strategies.duplicates import duplicates
-from longthread.context.turn import Turn, is_fixed
+from longthread.context.turn import Turn, has_verbatim
 from longthread.messages import Message
 
 
@@ -46,7 +46,7 @@ def _join_orphans(draft: Draft) -> None:
 def _count_repeats(draft: Draft) -> None:
     same: dict[tuple[str, str, str, bool], list[Message]] = defaultdict(list)
     for turn in draft.turns:
-        for call, result in () if is_fixed(turn) else turn.steps:
+        for call, result in () if has_verbatim(turn) else turn.steps:
             if result and not result.media:
                 text = draft.form(result).content
                 same[call.name, call.arguments, text, result.is_error].append(result)

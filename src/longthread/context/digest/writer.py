@@ -21,7 +21,7 @@ from longthread.text import well_formed
 
 # A digest looks back this many turns, or further while their text is within so many characters for
 # each token of the budget, and it has room for a line about each.
-FEWEST_TURNS, _SIGHT, _TOKENS_PER_TURN = 80, 12, 12
+MIN_TURNS_READ, _SIGHT, _TOKENS_PER_TURN = 80, 12, 12
 # It lists this many steps, or one step for so many tokens, even if nothing else speaks for them.
 _FEWEST_STEPS, _TOKENS_PER_STEP = 40, 60
 # Each section's cap, as a share of the room that the ones before it leave.
@@ -39,10 +39,10 @@ def note_tokens(budget: Budget) -> int:
 
 def write_digest(
     overflow: Overflow, scope: list[Turn] | None, shown: list[Turn], room: int
-) -> CompressedMessage:
+) -> CompressedMessage | None:
     """A digest of the turns in `scope`, or of all. It repeats nothing of those `shown`."""
     text = _Writer(overflow, scope, shown, room).write()
-    return CompressedMessage(text, id=derived_id(text))
+    return CompressedMessage(text, id=derived_id(text)) if text else None
 
 
 def _within_sight(turns: list[Turn], fewest: int, room: int, budget: Budget) -> list[Turn]:
@@ -62,7 +62,7 @@ class _Writer:
         turns = self._without_dropped(history.turns)
         self._scope, self._shown = turns if scope is None else scope, set(shown)
         self._is_whole = scope is None
-        self._recent = _within_sight(turns, len(shown) + FEWEST_TURNS, room, budget)
+        self._recent = _within_sight(turns, len(shown) + MIN_TURNS_READ, room, budget)
         self._ages = {turn: age for age, turn in enumerate(reversed(self._recent))}
         self._turns = self._recent if scope is None else scope
         earlier = history.turns_with_rules(room // _TOKENS_PER_TURN) if self._is_whole else []
@@ -81,6 +81,8 @@ class _Writer:
         self._selection = Selection(room - _FRAME_TOKENS, self._weights, covered)
 
     def write(self) -> str:
+        if self._shown.issuperset(self._scope):
+            return ""
         self._take_note()
         self._take_asks()
         steps = self._current_steps()

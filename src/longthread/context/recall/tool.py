@@ -11,7 +11,7 @@ from longthread.context.budget import Budget
 from longthread.context.excerpts.gaps import Lines, Span
 from longthread.context.excerpts.pieces import text_of
 from longthread.context.history import History
-from longthread.context.overflow import Pins
+from longthread.context.pins import Pins
 from longthread.context.recall.places import lines_after, messages_named, span_named
 from longthread.context.recall.search import search
 from longthread.messages import Json, Message, TokenCalculator, ToolCall, ToolMessage, ToolSpec

@@ -1,4 +1,4 @@
-"""What the built-in strategies share, and how a user's comes to follow the same protocol."""
+"""The base class of the built-in strategies, and the adapter for whatever `strategy=` is given."""
 
 from __future__ import annotations
 
@@ -9,8 +9,14 @@ from longthread.context.budget import Budget
 from longthread.context.digest import DigestStrategy
 from longthread.context.engine import Engine, Policy
 from longthread.context.history import History
-from longthread.context.overflow import Overflow, Pins, Strategy
-from longthread.context.strategies.custom import CompressionStrategy, CustomStrategy, Tokenizer
+from longthread.context.overflow import Overflow, Strategy
+from longthread.context.pins import Pins
+from longthread.context.strategies.custom import (
+    CompressionStrategy,
+    CustomStrategy,
+    DictAdapter,
+    Tokenizer,
+)
 from longthread.context.turn import Turn
 from longthread.errors import ConfigError
 from longthread.messages import Json
@@ -32,6 +38,8 @@ class BuiltInStrategy(CompressionStrategy):
     def compress(
         self, messages: list[Json], target_tokens: int, tokenizer: Tokenizer | None = None
     ) -> list[Json]:
+        if isinstance(tokenizer, DictAdapter):
+            return tokenizer.run_built_in(self, messages, target_tokens)
         history = History(message for _, message in dicts.read(messages))
         engine = Engine(history, Policy(self, fill=1), history.apply)
         budget = Budget(target_tokens, tokenizer or Tokenizer())

@@ -19,7 +19,8 @@ from longthread.context.turn import Turn
 class HybridStrategy(BuiltInStrategy):
     """Applies strategies in order, until the conversation is small enough.
 
-    What one drops is gone for the next: a digest does not bring it back, now or later.
+    Each gets what the one before it left. A digest does not bring back what another member has
+    dropped or edited, in this compaction or a later one.
     """
 
     strategies: Sequence[CompressionStrategy | DigestStrategy]
@@ -37,9 +38,10 @@ class HybridStrategy(BuiltInStrategy):
     def select(self, overflow: Overflow) -> list[Turn]:
         for member in self._members:
             kept = overflow.with_required(member.select(overflow))
-            if not member.takes_note:  # a digest stands for the turns that it replaces
-                overflow.dropped.update(set(overflow.turns).difference(kept))
-            overflow = replace(overflow, turns=kept)
+            if member.takes_note:  # It writes a digest, which covers the turns that it replaces.
+                overflow = replace(overflow, turns=kept)
+            else:
+                overflow = overflow.dropping_all_but(kept)
             if overflow.size(kept) <= overflow.target:
                 break
         return overflow.turns
