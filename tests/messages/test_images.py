@@ -3,7 +3,6 @@ import io
 import pickle
 import random
 import sys
-from typing import get_type_hints
 
 import pytest
 from PIL import ExifTags, Image
@@ -11,7 +10,6 @@ from servers import Handler
 
 from longthread import ConfigError, HumanMessage, ImageAttach, ImageMessage, MessageError, Thread
 from longthread.messages.image_limits import within_limits
-from longthread.messages.images import ImageOptions
 
 
 def saved(image, format="png", **options):
@@ -79,7 +77,6 @@ def test_colour_and_quality_options():
     noise = Image.frombytes("L", (64, 64), random.Random(0).randbytes(64 * 64))
     assert len(sent(noise, format="png", contrast=0).getcolors()) == 1
     assert len(payload(ImageMessage(noise, quality=10))) < len(payload(ImageMessage(noise))) / 2
-    assert get_type_hints(ImageOptions) == get_type_hints(ImageAttach)
 
 
 @pytest.mark.parametrize("format", ["jpeg", "png", "webp"])

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Generator, Iterable, Mapping
 from contextlib import aclosing, closing
-from typing import Any, Protocol, TypedDict, Unpack, overload
+from typing import Annotated, Any, Protocol, TypedDict, Unpack, overload
+
+from msgspec import Meta
 
 from longthread import runtime
 from longthread.agent.calls import CallRunner, own_call
@@ -33,6 +35,7 @@ from longthread.models import Model, ModelSettings, ModelSource, open_model
 from longthread.thread import Thread
 from longthread.thread.fitter import Fitter
 from longthread.tools import DEFAULT_TIMEOUT, Tool, ToolSource, answer, as_call, failure
+from longthread.validation import PositiveInt, check_names, check_value, checked
 
 
 class HasThread(Protocol):
@@ -43,6 +46,8 @@ class HasThread(Protocol):
 
 
 Conversation = HasThread | str | Message | Iterable[Message | Mapping[str, Any]]
+_Memory = Annotated[LongTermMemory, Meta(description="a Memory(user=...)")]
+_ADVICE = {"stream": "use stream_events()"}
 
 
 class RunOptions(TypedDict, total=False):
@@ -68,26 +73,25 @@ class Agent(ModelNode):
         settings: For the model; see `ModelSettings`.
     """
 
+    @checked(skip=("model", "tools"))
     def __init__(
         self,
         model: ModelSource,
         *,
         tools: ToolSource | None = None,
         system_prompt: str | None = None,
-        memory: LongTermMemory | None = None,
+        memory: _Memory | None = None,
         auto_tool_call: bool = True,
-        max_steps: int = 2_000,
+        max_steps: PositiveInt = 2_000,
         tool_timeout: float | None = DEFAULT_TIMEOUT,
         name: str = "agent",
         **settings: Unpack[ModelSettings],
     ) -> None:
-        if max_steps < 1:
-            raise ConfigError(f"max_steps must be 1 or more, not {max_steps}")
         self._model = open_model(model, settings)
         self._fitter = Fitter(self._model)
         self._toolset = Toolset(tools or ())
         self._prompt = _prompt(system_prompt)
-        self.memory = _checked(memory)
+        self.memory = memory
         self.auto_tool_call = auto_tool_call
         self.max_steps = max_steps
         self.tool_timeout = tool_timeout
@@ -212,11 +216,10 @@ class Agent(ModelNode):
             return fitting.engine.compact(fitting.budget, note)
 
     def _run(self, conversation: Conversation, options: RunOptions, *, stream: bool = False) -> Run:
-        if unknown := options.keys() - RunOptions.__optional_keys__:
-            known = ", ".join(RunOptions.__annotations__)
-            advice = "use stream_events()" if "stream" in unknown else f"it takes {known}"
-            raise ConfigError(f"a run has no option {min(unknown)!r}: {advice}")
-        thread, memory = as_thread(conversation), _checked(options.get("memory")) or self.memory
+        if options:
+            check_names("a run", options, RunOptions.__annotations__, _ADVICE)
+            check_value("memory", options.get("memory"), _Memory | None)
+        thread, memory = as_thread(conversation), options.get("memory") or self.memory
         tools, auto_tool_call = options.get("tools"), options.get("auto_tool_call")
         calls = CallRunner(
             thread,
@@ -242,12 +245,6 @@ def as_thread(conversation: Conversation) -> Thread:
     if isinstance(conversation, str):
         conversation = HumanMessage(conversation)
     return Thread([conversation] if isinstance(conversation, Message) else conversation)
-
-
-def _checked(memory: LongTermMemory | None) -> LongTermMemory | None:
-    if memory is not None and not hasattr(memory, "recollect"):
-        raise ConfigError(f"memory must be a Memory(user=...), not {type(memory).__name__}")
-    return memory
 
 
 def _prompt(text: str | None) -> SystemMessage | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
-from typing import Any, Generic, Literal, TypeVar, Unpack, get_args, overload
+from typing import Any, Generic, Literal, TypeVar, Unpack, overload
 
 from msgspec.structs import replace
 from pydantic import PydanticUserError, TypeAdapter, ValidationError, create_model
@@ -33,6 +33,7 @@ from longthread.thread.budgeting import Preamble
 from longthread.thread.fitter import Fitter, Fitting
 from longthread.thread.log import Spent
 from longthread.tools.function import faults_of, without_titles
+from longthread.validation import PositiveInt, checked
 from longthread.wire.output_schemas import enforceable, is_strict
 
 T = TypeVar("T")
@@ -54,6 +55,7 @@ class Parser(ModelNode, Generic[T]):
         name: What it is called as a node of a graph.
     """
 
+    @checked(skip=("model", "schema"))
     def __init__(
         self,
         model: ModelSource,
@@ -61,14 +63,10 @@ class Parser(ModelNode, Generic[T]):
         schema: type[T] | None = None,
         method: Method | None = None,
         system_prompt: str | None = None,
-        max_attempts: int = 3,
+        max_attempts: PositiveInt = 3,
         name: str = "parser",
         **settings: Unpack[ModelSettings],
     ) -> None:
-        if method not in (None, *get_args(Method)):
-            raise ConfigError(f"method must be one of {get_args(Method)}, not {method!r}")
-        if max_attempts < 1:
-            raise ConfigError(f"max_attempts must be 1 or more, not {max_attempts}")
         self._model = open_model(model, settings)
         self._fitter = Fitter(self._model)
         self._forces_calls = True  # until the model accepts a request only without that

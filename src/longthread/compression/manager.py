@@ -39,6 +39,7 @@ from longthread.profiles import profile_of
 from longthread.thread.budgeting import NamedModel, Preamble
 from longthread.thread.fitter import Fitter, Fitting
 from longthread.thread.follower import Follower
+from longthread.validation import Fraction, PositiveInt, check_value, checked
 from longthread.wire import dicts
 from longthread.wire.failures import from_sdk
 from longthread.wire.registry import codec_named, format_for_dicts
@@ -69,12 +70,13 @@ class ContextManager:
         tools: The tool definitions that you send, so that they are counted.
     """
 
+    @checked(skip=("strategy", "overflow_policy"))
     def __init__(
         self,
-        max_tokens: int = 8_000,
+        max_tokens: PositiveInt = 8_000,
         strategy: CompressionStrategy | DigestStrategy | None = None,
         overflow_policy: OverflowPolicy | str = OverflowPolicy.COMPRESS,
-        overflow_threshold: float | None = None,
+        overflow_threshold: Fraction | None = None,
         model: str | None = None,
         tokenizer: Any = None,
         *,
@@ -82,13 +84,11 @@ class ContextManager:
         tools: Iterable[Mapping[str, Any]] = (),
     ) -> None:
         codec_named(format)
-        if type(max_tokens) is not int or max_tokens < 1:
-            raise ConfigError(f"max_tokens must be a whole number above zero, not {max_tokens!r}")
-        if overflow_threshold is not None and not 0 < overflow_threshold <= 1:
-            raise ConfigError(f"overflow_threshold must be in (0, 1], not {overflow_threshold!r}")
         as_strategy(strategy)  # refuses what is no strategy now, not at the first overflow
         self.max_tokens, self.strategy, self.format = max_tokens, strategy, format
-        self.overflow_policy = OverflowPolicy(overflow_policy)
+        self.overflow_policy = OverflowPolicy(
+            check_value("overflow_policy", overflow_policy, OverflowPolicy)
+        )
         self.overflow_threshold = overflow_threshold
         self.tools: list[Any] = list(tools)
         self.blocks: dict[str, MemoryBlock] = {}

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
-from typing import Literal, get_args
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -16,6 +16,7 @@ from longthread.context.history import History
 from longthread.errors import ConfigError
 from longthread.messages import Message, ToolMessage, calculator
 from longthread.tokens import DEFAULT_ENCODER, EncoderType
+from longthread.validation import NonNegativeInt, checked
 
 HideMode = Literal["invoke_only", "persist"]
 _Scope = Literal["global", "since_last_human", "since_last_assistant", "same_tool_call_chain"]
@@ -23,6 +24,7 @@ _OnHide = Literal["placeholder", "summarize", "drop"]
 _MOST_WRITTEN = 1_024  # placeholders that a rule keeps; a rule may serve any number of threads
 
 
+@checked()
 @dataclass(frozen=True)
 class ToolResultHideRule:
     """Hides all but the newest results of each matching tool.
@@ -43,25 +45,19 @@ class ToolResultHideRule:
 
     tool_name: str
     server: str | None = None
-    keep_latest: int = 1
+    keep_latest: NonNegativeInt = 1
     on_hide_message: str | Callable[[ToolMessage, ToolResultHideRule], str] = "[{id} left out]"
     min_tokens_to_hide: int = 0
     encoder: EncoderType = DEFAULT_ENCODER
     scope: _Scope = "global"
     on_hide_strategy: _OnHide = "placeholder"
     summarize_fn: Callable[[ToolMessage], str] | None = None
-    max_hidden_results: int | None = None
+    max_hidden_results: NonNegativeInt | None = None
     hide_mode: HideMode | None = None
 
     def __post_init__(self) -> None:
-        choices = {"scope": _Scope, "on_hide_strategy": _OnHide, "hide_mode": HideMode}
-        for name, kind in choices.items():
-            if (value := getattr(self, name)) not in (None, *get_args(kind)):
-                raise ConfigError(f"{name} must be one of {get_args(kind)}, not {value!r}")
         if (self.on_hide_strategy == "summarize") != (self.summarize_fn is not None):
             raise ConfigError("on_hide_strategy='summarize' and summarize_fn go together")
-        if min(self.keep_latest, self.max_hidden_results or 0) < 0:
-            raise ConfigError("keep_latest and max_hidden_results cannot be negative")
 
     def placeholder(self, result: ToolMessage) -> str:
         if self.summarize_fn:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, get_args, overload
+from typing import Any, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, overload
 
 from longthread.errors import ConfigError
 from longthread.graph.nodes import FunctionNode, Node, NodeKind, Shape
+from longthread.validation import check_options
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -40,10 +41,7 @@ def chainable(target: Any = None, /, **options: Unpack[NodeOptions]) -> Any:
 
     Given a node, such as an `Agent`, it makes another with these options.
     """
-    if unknown := options.keys() - NodeOptions.__annotations__.keys():
-        raise ConfigError(f"chainable has no option {min(unknown)!r}")
-    if options.get("kind") not in (None, *get_args(NodeKind)):
-        raise ConfigError(f"kind must be one of {get_args(NodeKind)}, not {options['kind']!r}")
+    check_options("chainable", options, NodeOptions)
     if target is None:
         return functools.partial(chainable, **options)
     given = {key.removeprefix("node_"): v for key, v in options.items() if v is not None}

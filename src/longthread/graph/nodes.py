@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, Self, TypeVar, overload
 
 from longthread.errors import ConfigError
+from longthread.validation import PositiveInt, checked
 
 if TYPE_CHECKING:
     from longthread.graph.events import BaseCallback
@@ -213,11 +214,10 @@ class Parallel(Shape):
 
     num_workers: int | None
 
+    @checked()
     def __init__(
-        self, *parts: Operand, name: str | None = None, num_workers: int | None = None
+        self, *parts: Operand, name: str | None = None, num_workers: PositiveInt | None = None
     ) -> None:
-        if num_workers is not None:
-            _require_count("the number of workers", num_workers)
         super().__init__(*parts, name=name, num_workers=num_workers)
 
     @property
@@ -261,8 +261,8 @@ class Recursive(Shape):
 
     max_iter: int
 
-    def __init__(self, *parts: Operand, max_iter: int = 3, name: str | None = None) -> None:
-        _require_count("max_iter", max_iter)
+    @checked()
+    def __init__(self, *parts: Operand, max_iter: PositiveInt = 3, name: str | None = None) -> None:
         super().__init__(*parts, name=name, max_iter=max_iter)
 
 
@@ -289,8 +289,3 @@ def map_nodes(part: Chainable, change: Callable[[Node], Node]) -> Chainable:
 
 def _shown(part: Chainable) -> str:
     return repr(part) if isinstance(part, Shape) and part.label is None else part.name
-
-
-def _require_count(what: str, count: object) -> None:
-    if not isinstance(count, int) or count < 1:
-        raise ConfigError(f"{what} must be a whole number, 1 or more, not {count!r}")

@@ -7,20 +7,18 @@ from collections.abc import AsyncGenerator, Coroutine, Generator, Sequence
 from typing import Any
 
 from longthread import runtime, tracing
-from longthread.errors import ConfigError
 from longthread.graph.events import BaseCallback, GraphEvent, Listener, streamed
 from longthread.graph.flow import Flow
 from longthread.graph.nodes import Chainable, map_nodes
 from longthread.graph.steps import Step
+from longthread.validation import checked
 
 
 class Runner:
     """Runs a graph. It keeps nothing of a run, so any number can go on at once."""
 
+    @checked(skip=("graph",))
     def __init__(self, graph: Chainable, callbacks: Sequence[BaseCallback] = ()) -> None:
-        for callback in callbacks:
-            if not isinstance(callback, BaseCallback):
-                raise ConfigError(f"a callback is an instance of BaseCallback, not {callback!r}")
         self._graph = map_nodes(graph, Step)
         self._callbacks = tuple(callbacks)
 

@@ -11,7 +11,7 @@ from typing import Self
 
 from longthread import config, runtime
 from longthread.context.entries import Recollection
-from longthread.errors import ConfigError, NotFoundError
+from longthread.errors import NotFoundError
 from longthread.memory.adoption import adopt
 from longthread.memory.distil import label
 from longthread.memory.episodes import ASSISTANT, Episodes
@@ -26,6 +26,7 @@ from longthread.store.database import Database, Location, open_database
 from longthread.store.rows import SessionRows
 from longthread.store.schema import memories
 from longthread.thread import Thread
+from longthread.validation import checked
 
 _CANDIDATES = 30  # of which the view may already show many
 _QUOTED = 600  # characters of a recalled memory
@@ -45,6 +46,7 @@ class Memory:
         lang: The language of the prompts; by default the configured one.
     """
 
+    @checked(skip=("url", "model"))
     def __init__(
         self,
         url: Location = None,
@@ -63,8 +65,6 @@ class Memory:
         self._model = None if model is None else open_model(model, {})
         if isinstance(project, str):
             project = ChatProject.open(project, db=url)
-        elif not isinstance(project, ChatProject | None):
-            raise ConfigError(f"project must be a ChatProject or its name, not {project!r}")
         self._open(open_database(url), user, project)
 
     def _open(self, database: Database, user: str, project: ChatProject | None) -> None:

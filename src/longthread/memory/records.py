@@ -9,8 +9,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import Literal, get_args
+from typing import Annotated, Literal, get_args
 
+from msgspec import Meta
 from sqlalchemy import (
     ColumnElement,
     Connection,
@@ -30,6 +31,7 @@ from longthread.store.database import Database
 from longthread.store.quotes import erasing
 from longthread.store.rows import checked_name
 from longthread.store.schema import memories, passages, sources, users
+from longthread.validation import check_value
 
 Kind = Literal["turn", "episode", "fact"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -241,15 +243,13 @@ class Records:
 
 
 def checked_kinds(kinds: Collection[Kind]) -> Collection[Kind]:
-    if isinstance(kinds, str) or not all(kind in KINDS for kind in kinds):
-        raise ConfigError(f"kinds must be a list of {', '.join(map(repr, KINDS))}, not {kinds!r}")
+    check_value("kinds", kinds, Collection[Kind])
     return kinds
 
 
 def checked_count(count: int) -> int:
-    if type(count) is not int or not 0 <= count <= _LARGEST_ID:
-        raise ConfigError(f"the number of memories must be a whole number, not {count!r}")
-    return count
+    hint = Annotated[int, Meta(ge=0, le=_LARGEST_ID)]
+    return int(check_value("the number of memories", count, hint))
 
 
 def _row(draft: Draft) -> dict[str, object]:

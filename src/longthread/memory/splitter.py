@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from longthread.errors import ConfigError
+from longthread.validation import NonNegativeFloat, PositiveInt, checked
 
 
+@checked()
 @dataclass(frozen=True, kw_only=True)
 class TimeSplitter:
     """Ends an episode at a silence that is long for the pace of its messages.
@@ -24,18 +26,13 @@ class TimeSplitter:
         segment_max: Seconds of silence beyond which one always ends.
     """
 
-    time_window: int = 5
-    segment_factor: float = 3.0
-    std_multiplier: float = 1.0
-    segment_min: float = 300
-    segment_max: float = 3_600
+    time_window: PositiveInt = 5
+    segment_factor: NonNegativeFloat = 3.0
+    std_multiplier: NonNegativeFloat = 1.0
+    segment_min: NonNegativeFloat = 300
+    segment_max: NonNegativeFloat = 3_600
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if not isinstance(value, int | float) or not value >= 0:
-                raise ConfigError(f"{name} must be a number from 0 up, not {value!r}")
-        if type(self.time_window) is not int or not self.time_window:
-            raise ConfigError(f"time_window must be a whole number, not {self.time_window!r}")
         if self.segment_min > self.segment_max:
             raise ConfigError("segment_min must not be above segment_max")
 

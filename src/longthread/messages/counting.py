@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable
-from typing import get_args
 
-from longthread.errors import ConfigError
 from longthread.messages.caches import MessageCache
 from longthread.messages.image_limits import dimensions
 from longthread.messages.values import AIMessage, Json, Message, to_json
 from longthread.text import byte_size
 from longthread.tokens import DEFAULT_ENCODER, EncoderType, count_tokens
+from longthread.validation import checked
 
 # The tokens that frame a message, and a call, in OpenAI's chat template.
 MESSAGE_OVERHEAD = 4
@@ -36,18 +35,14 @@ class TokenCalculator:
         encoder: The name of an encoding, or a function from text to its number of tokens.
     """
 
+    @checked()
     def __init__(self, encoder: EncoderType | Callable[[str], int] = DEFAULT_ENCODER) -> None:
         self.encoder = encoder
         name = "function" if callable(encoder) else encoder
         self._sizes: MessageCache[tuple[int, int]] = MessageCache(f"tokens by {name}")
-        self.count_tokens: Callable[[str], int]
-        if callable(encoder):
-            self.count_tokens = encoder
-        elif encoder in get_args(EncoderType):
-            self.count_tokens = functools.partial(count_tokens, encoder)
-        else:
-            known = ", ".join(get_args(EncoderType))
-            raise ConfigError(f"unknown encoder {encoder!r}; choose from {known}")
+        self.count_tokens: Callable[[str], int] = (
+            encoder if callable(encoder) else functools.partial(count_tokens, encoder)
+        )
 
     def count_message(self, message: Message) -> int:
         return (self._sizes.get(message, self.encoder) or self._measure(message))[0]

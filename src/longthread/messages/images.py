@@ -3,16 +3,26 @@
 from __future__ import annotations
 
 import base64
-import math
 import os
+import sys
 import time
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, Literal, TypeAlias, TypedDict, Unpack, get_args
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    BinaryIO,
+    Literal,
+    TypeAlias,
+    TypedDict,
+    Unpack,
+)
+
+from msgspec import Meta
 
 from longthread.errors import ConfigError, MessageError, needs_extra
 from longthread.messages.values import HumanMessage, Json
 from longthread.text import one_line
+from longthread.validation import CheckedOptions, Default, PositiveInt
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -20,29 +30,15 @@ if TYPE_CHECKING:
 ImageSource: TypeAlias = "str | os.PathLike[str] | bytes | BinaryIO | Image"
 Format = Literal["jpeg", "png", "webp"]
 Detail = Literal["auto", "low", "high"]
+_Factor = Annotated[
+    float, Meta(ge=0, le=sys.float_info.max, description="a factor of 0 or more"), Default(1.0)
+]
 
 _LARGEST_FILE = 64 * 2**20
 _FETCH_SECONDS = 30
 
 
 class ImageOptions(TypedDict, total=False):
-    """The fields of `ImageAttach`, as keywords."""
-
-    max_size: int | None
-    max_width: int | None
-    max_height: int | None
-    max_pixels: int | None
-    format: Format
-    quality: int
-    detail: Detail
-    brightness: float
-    contrast: float
-    saturation: float
-    process_url: bool
-
-
-@dataclass(frozen=True, kw_only=True)
-class ImageAttach:
     """How an image is prepared. It keeps its proportions and is never enlarged.
 
     Attributes:
@@ -53,35 +49,24 @@ class ImageAttach:
         process_url: Download a web address and prepare it here, instead of passing it on.
     """
 
-    max_size: int | None = None
-    max_width: int | None = None
-    max_height: int | None = None
-    max_pixels: int | None = None
-    format: Format = "jpeg"
-    quality: int = 85
-    detail: Detail = "auto"
-    brightness: float = 1.0
-    contrast: float = 1.0
-    saturation: float = 1.0
-    process_url: bool = False
+    max_size: PositiveInt | None
+    max_width: PositiveInt | None
+    max_height: PositiveInt | None
+    max_pixels: PositiveInt | None
+    format: Annotated[Format, Default("jpeg")]
+    quality: Annotated[int, Meta(ge=1, le=100), Default(85)]
+    detail: Annotated[Detail, Default("auto")]
+    brightness: _Factor
+    contrast: _Factor
+    saturation: _Factor
+    process_url: Annotated[bool, Default(False)]
 
-    def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if name.startswith("max_"):
-                valid = value is None or (type(value) is int and value > 0)
-                wanted = "a whole number above zero"
-            elif name in ("format", "detail"):
-                choices = get_args(Format if name == "format" else Detail)
-                valid, wanted = value in choices, f"one of {', '.join(choices)}"
-            elif name == "quality":
-                valid, wanted = type(value) is int and 1 <= value <= 100, "from 1 to 100"
-            elif name == "process_url":
-                valid, wanted = isinstance(value, bool), "True or False"
-            else:
-                valid = isinstance(value, int | float) and 0 <= value < math.inf
-                wanted = "a factor of 0 or more"
-            if not valid:
-                raise ConfigError(f"{name} must be {wanted}, not {value!r}")
+
+class ImageAttach(CheckedOptions, declared_by=ImageOptions):
+    """How an image is prepared: `ImageOptions` as a value that can be used again."""
+
+    def __init__(self, **options: Unpack[ImageOptions]) -> None:
+        super().__init__("an image", options)
 
 
 def ImageMessage(
@@ -95,8 +80,6 @@ def image_part(source: ImageSource, config: ImageAttach | None, options: ImageOp
     """The content part for an image."""
     if config and options:
         raise ConfigError("give an ImageAttach or keyword options, not both")
-    if unknown := options.keys() - ImageOptions.__optional_keys__:
-        raise ConfigError(f"an image has no option {min(unknown)!r}")
     config = config or ImageAttach(**options)
     if isinstance(source, str) and _is_web(source) and not config.process_url:
         if config != ImageAttach(detail=config.detail):

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import cast
 
-from longthread.errors import ConfigError
-from longthread.messages import Json
+from longthread.validation import ANY_OTHER, PositiveFloat, check_options
 from longthread.wire.provider import Provider
 from longthread.wire.request import RequestSettings
 
@@ -26,20 +25,10 @@ class ModelSettings(RequestSettings, total=False):
     api: str
     base_url: str
     api_key: str
-    timeout: float
+    timeout: PositiveFloat
     max_retries: int
     headers: Mapping[str, str]
     starts_in_thinking: bool
-
-
-_KINDS: dict[str, type | tuple[type, ...]] = {
-    "base_url": str,
-    "api_key": str,
-    "reasoning": (bool, str, dict),
-    "max_retries": int,
-    "headers": Mapping,
-    "extra_body": dict,
-}
 
 
 # For what other libraries call things.
@@ -48,22 +37,11 @@ _ADVICE = {
     "instructions": "use system_prompt",
     "response_format": "use a Parser",
     "stream": "use stream_events()",
+    ANY_OTHER: "Other fields of a request go in extra_body.",
 }
 
 
 def checked(settings: ModelSettings) -> ModelSettings:
     """The settings without those that are None."""
-    given: Json = {name: value for name, value in settings.items() if value is not None}
-    if unknown := given.keys() - ModelSettings.__optional_keys__:
-        known = ", ".join(sorted(ModelSettings.__optional_keys__))
-        advice = f"a model takes {known}; other fields of a request go in extra_body"
-        raise ConfigError(f"unknown setting {min(unknown)!r}: {_ADVICE.get(min(unknown), advice)}")
-    for name in given.keys() & {"max_tokens", "context_window", "timeout"}:
-        if not isinstance(given[name], int | float) or given[name] <= 0:
-            raise ConfigError(f"{name} must be a number above zero, not {given[name]!r}")
-    for name, kind in _KINDS.items():
-        if name in given and not isinstance(given[name], kind):
-            raise ConfigError(f"{name} cannot be of type {type(given[name]).__name__}")
-    if not all(isinstance(value, str) for value in given.get("headers", {}).values()):
-        raise ConfigError("the values of headers must be text")
-    return cast(ModelSettings, given)
+    given = {name: value for name, value in settings.items() if value is not None}
+    return cast(ModelSettings, check_options("a model", given, ModelSettings, _ADVICE))

@@ -11,11 +11,12 @@ from pydantic import BaseModel
 from longthread import runtime
 from longthread.agent.agent import Conversation, as_thread
 from longthread.agent.parser import Parser
-from longthread.errors import ConfigError, ContextWarning
+from longthread.errors import ContextWarning
 from longthread.memory.prompts import Prompts
 from longthread.memory.roles import model_for
 from longthread.messages import to_json
 from longthread.models import Model, ModelSource, open_model
+from longthread.validation import PositiveFloat, checked
 
 _MOST_FRAGMENTS = 6  # so that a model that never says yes cannot silence the agent
 _ENDING = 600  # characters of each message
@@ -33,11 +34,14 @@ class EndDetector:
         timeout: Seconds to wait. If the model is slower, or fails, the user has finished.
     """
 
+    @checked(skip=("model",))
     def __init__(
-        self, model: ModelSource | None = None, *, lang: str | None = None, timeout: float = 10
+        self,
+        model: ModelSource | None = None,
+        *,
+        lang: str | None = None,
+        timeout: PositiveFloat = 10,
     ) -> None:
-        if not timeout > 0:
-            raise ConfigError(f"timeout must be above zero, not {timeout!r}")
         self._model = None if model is None else open_model(model, {})
         self._prompt = Prompts(lang).text("end_detector")
         self.timeout = timeout

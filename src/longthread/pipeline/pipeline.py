@@ -25,8 +25,8 @@ from longthread.pipeline.inputs import Address, Call, Input
 from longthread.pipeline.queues import Queues
 from longthread.store import ChatProject, ChatSession
 from longthread.store.database import FILE_NAME
-from longthread.thread.options import ThreadOptions
 from longthread.tools import ToolSource
+from longthread.validation import PositiveInt, check_value
 
 if TYPE_CHECKING:
     from langchain_core.runnables import Runnable
@@ -70,7 +70,7 @@ class Pipeline:
         if not isinstance(project, ChatProject):
             project = ChatProject.open(project or current().index_name or _PROJECT)
         self.agent, self.project, self.end_detector, self.user = agent, project, end_detector, user
-        self._limit = ThreadOptions(max_messages_for_model=history_limit).max_messages_for_model
+        self._limit = check_value("history_limit", history_limit, PositiveInt | None)
         self._memory_of = memory and functools.lru_cache(_KEPT_OPEN)(
             lambda user: _within(project, memory(user))
         )

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import TypedDict
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, TypedDict, Unpack
 
 from longthread.context.digest import DigestStrategy
 from longthread.context.engine import Policy
@@ -15,29 +14,17 @@ from longthread.context.strategies.custom import CompressionStrategy
 from longthread.errors import ConfigError
 from longthread.messages import calculator
 from longthread.tokens import EncoderType
+from longthread.validation import CheckedOptions, Default, NonNegativeInt, PositiveInt
+
+if TYPE_CHECKING:
+    StrategySource: TypeAlias = CompressionStrategy | DigestStrategy
+else:
+    StrategySource = Any  # `as_strategy` checks it, and takes any object that has `compress`
 
 
 class ThreadSettings(TypedDict, total=False):
-    """The fields of `ThreadOptions`, as keyword arguments."""
+    """The keyword arguments of a thread.
 
-    strategy: CompressionStrategy | DigestStrategy | None
-    auto_append_ai_message: bool
-    auto_append_tool_calls: bool
-    auto_append_tool_results: bool
-    tool_hide_rules: Sequence[ToolResultHideRule]
-    persist_tool_hides: bool
-    max_messages_for_model: int | None
-    max_tokens_for_model: int | None
-    model_view_encoder: EncoderType | None
-    compression_prompt: str | bool | None
-    compression_max_tokens: int | None
-    compression_tail_tokens: int | None
-    compression_tail_messages: int | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class ThreadOptions:
-    """
     Attributes:
         strategy: What gives way on overflow; by default the older turns, to a digest.
         auto_append_ai_message: A finished run leaves its plain reply in the thread.
@@ -53,34 +40,32 @@ class ThreadOptions:
         compression_tail_messages: The same in messages; it overrides the tokens.
     """
 
-    strategy: CompressionStrategy | DigestStrategy | None = None
-    auto_append_ai_message: bool = True
-    auto_append_tool_calls: bool = True
-    auto_append_tool_results: bool = True
-    tool_hide_rules: Sequence[ToolResultHideRule] = ()
-    persist_tool_hides: bool = False
-    max_messages_for_model: int | None = None
-    max_tokens_for_model: int | None = None
-    model_view_encoder: EncoderType | None = None
-    compression_prompt: str | bool | None = None
-    compression_max_tokens: int | None = None
-    compression_tail_tokens: int | None = None
-    compression_tail_messages: int | None = None
+    strategy: StrategySource | None
+    auto_append_ai_message: Annotated[bool, Default(True)]
+    auto_append_tool_calls: Annotated[bool, Default(True)]
+    auto_append_tool_results: Annotated[bool, Default(True)]
+    tool_hide_rules: Annotated[Sequence[ToolResultHideRule], Default(())]
+    persist_tool_hides: Annotated[bool, Default(False)]
+    max_messages_for_model: PositiveInt | None
+    max_tokens_for_model: PositiveInt | None
+    model_view_encoder: EncoderType | None
+    compression_prompt: str | bool | None
+    compression_max_tokens: PositiveInt | None
+    compression_tail_tokens: NonNegativeInt | None
+    compression_tail_messages: NonNegativeInt | None
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "tool_hide_rules", tuple(self.tool_hide_rules or ()))
-        if not all(isinstance(rule, ToolResultHideRule) for rule in self.tool_hide_rules):
-            raise ConfigError("tool_hide_rules must be a list of ToolResultHideRule(tool_name)")
-        for name, least in _LEAST.items():
-            value = getattr(self, name)
-            if value is not None and (type(value) is not int or value < least):
-                raise ConfigError(f"{name} must be a whole number from {least} up, not {value!r}")
+
+class ThreadOptions(CheckedOptions, declared_by=ThreadSettings):
+    """A thread's settings as attributes, and the engine's policy that follows from them."""
+
+    def __init__(self, **given: Unpack[ThreadSettings]) -> None:
+        if isinstance(rules := given.get("tool_hide_rules", False), Iterable | None):
+            given["tool_hide_rules"] = tuple(rules or ())  # the caller may change its own list
+        super().__init__("Thread", given)
         if self.strategy is not None:
             as_strategy(self.strategy)
             if (self.compression_tail_tokens, self.compression_tail_messages) != (None, None):
                 raise ConfigError("with a strategy, give the tail to DigestStrategy(tail_tokens=)")
-        if self.model_view_encoder:
-            calculator(self.model_view_encoder)  # refuses an unknown name now, not in mid-run
 
     @cached_property
     def policy(self) -> Policy:
@@ -94,12 +79,3 @@ class ThreadOptions:
             persist_hides=self.persist_tool_hides,
             counter=calculator(self.model_view_encoder) if self.model_view_encoder else None,
         )
-
-
-_LEAST = {
-    "max_messages_for_model": 1,
-    "max_tokens_for_model": 1,
-    "compression_max_tokens": 1,
-    "compression_tail_tokens": 0,
-    "compression_tail_messages": 0,
-}

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import sys
 from collections.abc import AsyncGenerator, Generator, Iterable, Iterator, Mapping, Sequence
-from difflib import get_close_matches
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Self, Unpack, cast, overload
 
@@ -40,6 +39,7 @@ from longthread.thread.options import ThreadOptions, ThreadSettings
 from longthread.thread.placeholders import all_hidings, due_to_persist, masked, original_of
 from longthread.thread.preview import Previewer
 from longthread.tokens import DEFAULT_ENCODER
+from longthread.validation import NEAR_MISS, nearest
 from longthread.wire import dicts
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ _OPTIONS = frozenset(field.name for field in dataclasses.fields(ThreadOptions))
 class Thread(Sequence[Message]):
     """A conversation of any length, which reads like the list of its messages.
 
-    Each field of `ThreadOptions` is a keyword argument, and an attribute that can be set.
+    Each key of `ThreadSettings` is a keyword argument, and an attribute that can be set.
 
     Attributes:
         incognito: No agent's long-term memory is written or read for it, or for its copies.
@@ -67,8 +67,6 @@ class Thread(Sequence[Message]):
         thread: Iterable[Message | Mapping[str, Any]] | None = None,
         **options: Unpack[ThreadSettings],
     ) -> None:
-        if unknown := options.keys() - _OPTIONS:
-            raise ConfigError(f"Thread has no option {min(unknown)!r}")
         self.options = ThreadOptions(**options)
         self.log = Log()
         self._previewer = Previewer(self.log)
@@ -88,8 +86,8 @@ class Thread(Sequence[Message]):
             if self.log.journal:
                 self.log.journal.configure(options, name)
             name, value = "options", options
-        elif name not in _ATTRIBUTES and (meant := get_close_matches(name, _OPTIONS, 1, 0.8)):
-            raise ConfigError(f"Thread has no option {name!r}; did you mean {meant[0]}?")
+        elif name not in _ATTRIBUTES and (meant := nearest(name, _OPTIONS, NEAR_MISS)):
+            raise ConfigError(f"Thread has no option {name!r}; did you mean {meant}?")
         super().__setattr__(name, value)
 
     # Reading

@@ -17,6 +17,7 @@ from longthread.errors import ConfigError
 from longthread.messages import AIMessage, Json, Message, Request, ToolMessage, ToolSpec, to_json
 from longthread.messages.caches import MessageCache
 from longthread.profiles import profile_of
+from longthread.validation import PositiveInt
 from longthread.wire import cache_marks, schemas
 from longthread.wire.provider import Provider
 from longthread.wire.thinking import Thinking
@@ -38,8 +39,8 @@ class RequestSettings(TypedDict, total=False):
 
     reasoning: bool | str | Json
     temperature: float | None
-    max_tokens: int
-    context_window: int
+    max_tokens: PositiveInt
+    context_window: PositiveInt
     extra_body: Json
 
 

@@ -3,12 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Collection
-from dataclasses import dataclass
-from typing import Any, Protocol, TypedDict, runtime_checkable
+from typing import Annotated, Any, Protocol, TypedDict, Unpack, runtime_checkable
+
+from msgspec import Meta
 
 from longthread.compression.compress.categories import Category
 from longthread.errors import ConfigError
 from longthread.tokens import DEFAULT_ENCODER, EncoderType
+from longthread.validation import (
+    CheckedOptions,
+    Default,
+    Fraction,
+    PositiveInt,
+    check_value,
+    checked,
+)
 
 _DEFAULT_RATIO = 0.3
 
@@ -19,51 +28,37 @@ class Invokable(Protocol):
         """A reply that has its text in `content`."""
 
 
-Summarizer = Invokable | Callable[[str], str | Awaitable[str]]
+Summarizer = (
+    Annotated[Invokable, Meta(description="an object with an ainvoke method")]
+    | Callable[[str], str | Awaitable[str]]
+)
 
 
 class Options(TypedDict, total=False):
-    max_tokens: int | None
-    preserve: Collection[str]
-    dedup: bool
-    dedup_threshold: float
-    merge_tool_results: bool
-    summarize_long: bool
-    summarize_threshold: int
+    """The keyword arguments of `compress`. docs/compress.md describes them."""
+
+    max_tokens: PositiveInt | None
+    preserve: Annotated[Collection[str], Default(("preference", "decision", "error", "user_query"))]
+    dedup: Annotated[bool, Default(True)]
+    dedup_threshold: Annotated[Fraction, Default(1.0)]
+    merge_tool_results: Annotated[bool, Default(True)]
+    summarize_long: Annotated[bool, Default(True)]
+    summarize_threshold: Annotated[PositiveInt, Default(500)]
     summarizer: Summarizer | None
-    encoder: EncoderType | Callable[[str], int]
-    format: str
+    encoder: Annotated[EncoderType | Callable[[str], int], Default(DEFAULT_ENCODER)]
+    format: Annotated[str, Default("openai")]
 
 
-@dataclass(frozen=True)
-class Settings:
-    target_ratio: float | None = None
-    max_tokens: int | None = None
-    preserve: Collection[str] = ("preference", "decision", "error", "user_query")
-    dedup: bool = True
-    dedup_threshold: float = 1.0
-    merge_tool_results: bool = True
-    summarize_long: bool = True
-    summarize_threshold: int = 500
-    summarizer: Summarizer | None = None
-    encoder: EncoderType | Callable[[str], int] = DEFAULT_ENCODER
-    format: str = "openai"
+class Settings(CheckedOptions, declared_by=Options):
+    """The options as attributes, with the ratio, which may also be given by position."""
 
-    def __post_init__(self) -> None:
-        for name in ("target_ratio", "dedup_threshold"):
-            if (share := getattr(self, name)) is not None and not 0 < share <= 1:
-                raise ConfigError(f"{name} must be above 0 and at most 1, not {share}")
-        for name in ("max_tokens", "summarize_threshold"):
-            if (size := getattr(self, name)) is not None and size < 1:
-                raise ConfigError(f"{name} must be at least 1, not {size}")
-        if not set(self.preserve) <= set(Category):
-            known = ", ".join(Category)
-            raise ConfigError(f"preserve must be a list of {known}; not {self.preserve!r}")
-        if self.summarizer is not None:
-            if not (callable(self.summarizer) or isinstance(self.summarizer, Invokable)):
-                raise ConfigError("summarizer must be a function or have an ainvoke method")
-            if not self.summarize_long:
-                raise ConfigError("a summarizer has no work with summarize_long=False")
+    @checked()
+    def __init__(self, target_ratio: Fraction | None = None, **options: Unpack[Options]) -> None:
+        super().__init__("compress", options)
+        object.__setattr__(self, "target_ratio", target_ratio)
+        check_value("preserve", self.preserve, Collection[Category])
+        if self.summarizer is not None and not self.summarize_long:
+            raise ConfigError("a summarizer has no work with summarize_long=False")
 
     def target(self, tokens: int) -> int:
         """The size to aim for, given that of the input."""

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from longthread.context import recall
 from longthread.context.hide_rules import ToolResultHideRule
 from longthread.context.view import View
-from longthread.errors import BadRequestError, ConfigError, needs_extra
+from longthread.errors import BadRequestError, needs_extra
 from longthread.integrations.langchain.messages import PREFIX_KEY, decode, encode, signed_in
 from longthread.integrations.langchain.model import LangChainModel, typed
 from longthread.messages import Message, derived_id, to_json
@@ -21,6 +21,7 @@ from longthread.thread.budgeting import NamedModel, Preamble
 from longthread.thread.fitter import Fitter, Fitting
 from longthread.thread.follower import Follower, Followers
 from longthread.thread.options import ThreadOptions
+from longthread.validation import PositiveInt, checked
 
 with needs_extra("langchain"):
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
@@ -39,15 +40,14 @@ class LangChainMiddleware(AgentMiddleware[Any, Any]):
         max_conversations: How many to keep in memory. Others are rebuilt from their state.
     """
 
+    @checked(skip=("tool_hide_rules",))
     def __init__(
         self,
-        max_tokens: int | None = None,
+        max_tokens: PositiveInt | None = None,
         *,
         tool_hide_rules: Sequence[ToolResultHideRule] = (),
-        max_conversations: int = 64,
+        max_conversations: PositiveInt = 64,
     ) -> None:
-        if type(max_conversations) is not int or max_conversations < 1:
-            raise ConfigError(f"max_conversations must be 1 or more, not {max_conversations!r}")
         options = ThreadOptions(compression_max_tokens=max_tokens, tool_hide_rules=tool_hide_rules)
         self._policy = options.policy
         self._followers = Followers(max_conversations, _alike)

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from longthread import tracing
-from longthread.errors import ConfigError, MessageError
+from longthread.errors import MessageError
 from longthread.memory.records import KINDS, Kind, Record, Records, checked_count, checked_kinds
 from longthread.memory.search.index import Index
 from longthread.memory.search.matching import MeaningMatch
@@ -24,6 +24,7 @@ from longthread.models.embeddings import Vector
 from longthread.models.embeddings.vector import DEFAULT_MODEL
 from longthread.store.schema import memories
 from longthread.text import byte_size, is_blank
+from longthread.validation import checked
 
 Embeddings: TypeAlias = Vector | str | bool
 
@@ -42,11 +43,8 @@ class Hit(Record):
 class Searcher:
     """Its methods block, so async code calls them in a thread."""
 
+    @checked(skip=("records",))
     def __init__(self, records: Records, embeddings: Embeddings) -> None:
-        if not isinstance(embeddings, Embeddings):
-            raise ConfigError(
-                "embeddings must be a Vector, a model string, or False for words only"
-            )
         if embeddings is True or isinstance(embeddings, str):
             embeddings = Vector(DEFAULT_MODEL if embeddings is True else embeddings)
         self._records, self._model = records, embeddings.name if embeddings else None

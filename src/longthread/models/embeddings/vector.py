@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from typing import Annotated
 
 import numpy as np
+from msgspec import Meta
 from numpy.typing import NDArray
 
 from longthread import runtime
@@ -13,9 +15,13 @@ from longthread.models.embeddings.local import LocalEmbedder
 from longthread.models.embeddings.remote import RemoteEmbedder
 from longthread.models.providers import find_endpoint
 from longthread.text import well_formed
+from longthread.validation import PositiveFloat, PositiveInt, checked
 from longthread.wire.provider import Provider
 
 DEFAULT_MODEL = "local/Xenova/all-MiniLM-L6-v2:quantized"
+_ModelName = Annotated[
+    str, Meta(pattern=r"\S", description="a string such as 'openai/text-embedding-3-small'")
+]
 
 
 class Vector:
@@ -30,23 +36,20 @@ class Vector:
         name: The model, with `@dim` if it is cut. Vectors made under one name are comparable.
     """
 
+    @checked()
     def __init__(
         self,
-        model: str = DEFAULT_MODEL,
+        model: _ModelName = DEFAULT_MODEL,
         *,
-        dim: int | None = None,
+        dim: PositiveInt | None = None,
         normalized: bool = False,
         provider: str | Provider | None = None,
         base_url: str | None = None,
         api_key: str | None = None,
         headers: Mapping[str, str] | None = None,
-        timeout: float = 120,
+        timeout: PositiveFloat = 120,
         max_retries: int = 2,
     ) -> None:
-        if not isinstance(model, str) or not model.strip():
-            raise ConfigError("model must be a string such as 'openai/text-embedding-3-small'")
-        if dim is not None and (type(dim) is not int or dim < 1):
-            raise ConfigError(f"dim must be a whole number above zero, not {dim!r}")
         if model == DEFAULT_MODEL and base_url is not None:
             raise ConfigError("base_url needs the name of a model on that server")
         self.name = f"{model}@{dim}" if dim else model

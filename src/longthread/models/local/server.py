@@ -21,6 +21,7 @@ import httpx2
 from longthread import forks
 from longthread.errors import ConfigError, needs_extra
 from longthread.models.local.header import trained_window
+from longthread.validation import PositiveInt, check_value
 
 # Memory for the whole window is taken at the start: 2 to 3 GB at this size for a common model.
 DEFAULT_WINDOW_CAP = 16_384  # llama.cpp reserves memory for the whole window at once
@@ -60,8 +61,7 @@ def serve(name: str, window: int | None = None) -> LocalServer:
     Raises:
         ConfigError: If the model cannot be found, fetched or loaded.
     """
-    if window is not None and window < 1:
-        raise ConfigError(f"window must be a positive number of tokens, not {window}")
+    window = check_value("window", window, PositiveInt | None)
     with needs_extra("local"):
         from longthread.models.local.weights import locate
 

@@ -15,6 +15,7 @@ from longthread.tools.base import Tool, ToolLoader
 from longthread.tools.mcp.connection import Connection, Kind
 from longthread.tools.mcp.content import as_message, as_tool
 from longthread.tools.mcp.servers import Servers, read_servers
+from longthread.validation import PositiveFloat, checked
 
 T = TypeVar("T")
 
@@ -52,11 +53,14 @@ class MCPClient(ToolLoader):
         timeout: Seconds for a server to start, and for each request other than a tool call.
     """
 
+    @checked(skip=("servers",))
     def __init__(
-        self, servers: Servers | None = None, *, tool_name_prefix: bool = False, timeout: float = 60
+        self,
+        servers: Servers | None = None,
+        *,
+        tool_name_prefix: bool = False,
+        timeout: PositiveFloat = 60,
     ) -> None:
-        if not timeout > 0:
-            raise ConfigError(f"timeout must be above 0, not {timeout}")
         found = read_servers({} if servers is None else servers)
         self._connections = {server.name: Connection(server, timeout) for server in found}
         self._prefixed = tool_name_prefix
