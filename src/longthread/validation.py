@@ -9,6 +9,7 @@ import dataclasses
 import difflib
 import enum
 import functools
+import inspect
 import numbers
 import sys
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -17,6 +18,7 @@ from typing import (
     TYPE_CHECKING,
     Annotated,
     Any,
+    ClassVar,
     Literal,
     NamedTuple,
     Protocol,
@@ -39,7 +41,7 @@ PositiveInt = Annotated[int, Meta(ge=1)]
 NonNegativeInt = Annotated[int, Meta(ge=0)]
 PositiveFloat = Annotated[float, Meta(gt=0)]
 NonNegativeFloat = Annotated[float, Meta(ge=0)]
-Fraction = Annotated[float, Meta(gt=0, le=1)]
+Ratio = Annotated[float, Meta(gt=0, le=1)]
 
 # The similarity from which a name is taken for a misspelling, where unknown names are allowed.
 NEAR_MISS = 0.8
@@ -104,7 +106,7 @@ def check_names(
         elif ANY_OTHER in advice:  # the name may be meant as it is, however near to one of ours
             remedy = f"{_did_you_mean(name, known) or '.'} {advice[ANY_OTHER]}"
         else:
-            remedy = _did_you_mean(name, known) or f": it takes {', '.join(sorted(known))}"
+            remedy = _did_you_mean(name, known) or f": it takes {', '.join(known)}"
         raise ConfigError(f"{owner} has no option {name!r}{remedy}")
 
 
@@ -112,25 +114,35 @@ def checked(*, skip: Collection[str] = ()) -> Callable[[F], F]:
     """Make a function, or a class's constructor, check its named arguments against their hints.
 
     Args:
-        skip: The parameters that take more than a hint can say, and are checked where they are used.
+        skip: The parameters that take more than a hint can say, and are checked elsewhere.
     """
 
     def decorate(target: Any) -> Any:
         if isinstance(target, type):
             cast(Any, target).__init__ = decorate(cast(Any, target).__init__)
             return target
-        code = target.__code__
-        positional = code.co_varnames[: code.co_argcount]
-        names = frozenset(target.__annotations__).difference(skip)
+        signature = inspect.getfullargspec(target)
+        parameters = [name for name in signature.args + signature.kwonlyargs if name != "self"]
+        hinted = frozenset(parameters).difference(skip)
 
         def check(name: str, value: Any) -> Any:
-            return check_value(name, value, _hint(target, name)) if name in names else value
+            return check_value(name, value, _hint(target, name)) if name in hinted else value
+
+        def check_name(name: str) -> None:
+            """The function checks its `**options` itself, but would not suggest a parameter."""
+            if signature.varkw:
+                (declared,) = get_args(_hint(target, signature.varkw))
+                if name in declared.__annotations__ or not nearest(name, parameters, NEAR_MISS):
+                    return
+            check_names(target.__qualname__.removesuffix(".__init__"), [name], parameters)
 
         @functools.wraps(target)
         def call(*args: Any, **keywords: Any) -> Any:
-            if not names.isdisjoint(positional[: len(args)]):
-                args = (*map(check, positional, args), *args[len(positional) :])
+            if not hinted.isdisjoint(signature.args[: len(args)]):
+                args = (*map(check, signature.args, args), *args[len(signature.args) :])
             for name, value in keywords.items():
+                if name not in parameters:
+                    check_name(name)
                 keywords[name] = check(name, value)
             return target(*args, **keywords)
 
@@ -147,24 +159,27 @@ class Default(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, init=False)
 class CheckedOptions:
-    """A frozen dataclass that takes its fields from a TypedDict. A field's default is None unless
-    it has a `Default`.
+    """A frozen dataclass that takes its fields from a TypedDict.
 
     Only a TypedDict can type `**options`, so this lets it be the one declaration of each option.
+    An option's default is None unless its hint has a `Default`.
     """
+
+    _declared_by: ClassVar[type]
 
     def __init_subclass__(cls, declared_by: type | None = None) -> None:
         if declared_by is None:
             return
+        cls._declared_by = declared_by
         cls.__annotations__ = get_type_hints(declared_by, include_extras=True)
         for name, hint in cls.__annotations__.items():
             defaults = (m.value for m in _without_metadata(hint)[1] if isinstance(m, Default))
             setattr(cls, name, next(defaults, None))
-        dataclasses.dataclass(cls, frozen=True, init=False)  # type: ignore[call-overload]
+        dataclasses.dataclass(cls, frozen=True, init=False)
 
     def __init__(self, owner: str, given: Mapping[str, Any]) -> None:
         if given:
-            vars(self).update(check_options(owner, given, type(self)))
+            vars(self).update(check_options(owner, given, self._declared_by))
 
     if TYPE_CHECKING:
 

@@ -220,7 +220,7 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch):
 
 
 def test_a_window_must_be_positive():
-    with pytest.raises(ConfigError, match="positive"):
+    with pytest.raises(ConfigError, match="window must be"):
         serve(TINY, window=0)
 
 

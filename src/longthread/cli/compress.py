@@ -14,7 +14,7 @@ from longthread.cli.options import budget_option
 from longthread.cli.output import errors_as_one_line
 from longthread.errors import ConfigError, LongthreadError
 from longthread.text import printable
-from longthread.validation import Fraction, check_value
+from longthread.validation import Ratio, check_value
 
 if TYPE_CHECKING:
     from longthread.compression.compress import CompressedResult, Removal
@@ -81,7 +81,7 @@ def compress(
             raise ConfigError("give FILE or --input, not both")
         if format != "full" and (json or stats_only):
             raise ConfigError(f"--format {format} does not go with --json or --stats-only")
-        check_value("--ratio", ratio, Fraction | None)
+        check_value("--ratio", ratio, Ratio | None)
         source = file or input or files.STANDARD
         saved = files.read_conversation(source, source_format)
         result = library.compress(

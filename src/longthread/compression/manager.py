@@ -39,7 +39,7 @@ from longthread.profiles import profile_of
 from longthread.thread.budgeting import NamedModel, Preamble
 from longthread.thread.fitter import Fitter, Fitting
 from longthread.thread.follower import Follower
-from longthread.validation import Fraction, PositiveInt, check_value, checked
+from longthread.validation import PositiveInt, Ratio, check_value, checked
 from longthread.wire import dicts
 from longthread.wire.failures import from_sdk
 from longthread.wire.registry import codec_named, format_for_dicts
@@ -76,7 +76,7 @@ class ContextManager:
         max_tokens: PositiveInt = 8_000,
         strategy: CompressionStrategy | DigestStrategy | None = None,
         overflow_policy: OverflowPolicy | str = OverflowPolicy.COMPRESS,
-        overflow_threshold: Fraction | None = None,
+        overflow_threshold: Ratio | None = None,
         model: str | None = None,
         tokenizer: Any = None,
         *,

@@ -8,6 +8,7 @@ from typing import Any, cast
 
 import msgspec
 
+from longthread.context.digest import DigestStrategy
 from longthread.context.entries import (
     Compacted,
     Hidden,
@@ -19,7 +20,13 @@ from longthread.context.entries import (
     Started,
 )
 from longthread.context.hide_rules import ToolResultHideRule
-from longthread.errors import MessageError
+from longthread.context.strategies.dropping import (
+    DeduplicationStrategy,
+    ImportanceStrategy,
+    SlidingWindowStrategy,
+)
+from longthread.context.strategies.hybrid import HybridStrategy
+from longthread.errors import ConfigError, MessageError
 from longthread.messages import AnyMessage, Json
 from longthread.thread.log import Calibrated, Forked, LogEntry, Spent, Switched
 from longthread.thread.options import ThreadOptions, ThreadSettings
@@ -27,7 +34,15 @@ from longthread.thread.options import ThreadOptions, ThreadSettings
 _Decision = Compacted | Hidden | Instructed | Recalled | Removed | Restored | Shortened | Started
 _Stored = AnyMessage | _Decision | Forked | Switched | Spent | Calibrated
 _decode = msgspec.json.Decoder(_Stored).decode
-_FUNCTION = {"function": True}
+_CODE = {"function": True}  # is stored in place of the user's own function or class
+_STRATEGIES: dict[str, type] = {
+    "digest": DigestStrategy,
+    "sliding_window": SlidingWindowStrategy,
+    "importance": ImportanceStrategy,
+    "deduplication": DeduplicationStrategy,
+    "hybrid": HybridStrategy,
+}
+_SWITCHES = {f.name for f in dataclasses.fields(ThreadOptions) if isinstance(f.default, bool)}
 
 
 def encode(value: object) -> bytes:
@@ -63,16 +78,15 @@ def from_builtins(data: Any) -> LogEntry:
 
 
 def encode_options(options: ThreadOptions) -> bytes:
-    """Those that are not at their defaults. Of a function, only the fact that there was one."""
+    """Those that are not at their defaults. The user's own code is only marked."""
     changed = _changed(options)
     if "tool_hide_rules" in changed:
         changed["tool_hide_rules"] = [
-            {
-                name: _FUNCTION if callable(value) else value
-                for name, value in _changed(rule).items()
-            }
+            {name: _CODE if callable(value) else value for name, value in _changed(rule).items()}
             for rule in options.tool_hide_rules
         ]
+    if "strategy" in changed:
+        changed["strategy"] = _encode_strategy(options.strategy)
     return encode(changed)
 
 
@@ -84,13 +98,58 @@ def with_option(stored: bytes, options: ThreadOptions, name: str) -> bytes:
 
 
 def decode_options(data: bytes, given: ThreadSettings) -> tuple[ThreadSettings, list[str]]:
-    """The stored options under the given ones, and the tools whose rules need their functions."""
-    stored: Json = json.loads(data)
-    rules = stored.pop("tool_hide_rules", [])
-    lost = [rule["tool_name"] for rule in rules if _FUNCTION in rule.values()]
-    whole = [ToolResultHideRule(**rule) for rule in rules if _FUNCTION not in rule.values()]
-    settings = cast(ThreadSettings, {**stored, "tool_hide_rules": whole, **given})
-    return settings, [] if "tool_hide_rules" in given else lost
+    """The stored options under the given ones, and a warning for each that was the user's code."""
+    stored: Json = {name: value for name, value in json.loads(data).items() if name not in given}
+    warnings = []
+    # Version 0.1.0 took, and stored, any value for a switch and None for a rule's default.
+    stored |= {name: bool(stored[name]) for name in stored.keys() & _SWITCHES}
+    if rules := stored.get("tool_hide_rules"):
+        stored["tool_hide_rules"] = [
+            ToolResultHideRule(**{name: value for name, value in rule.items() if value is not None})
+            for rule in rules
+            if _CODE not in rule.values()
+        ]
+        if tools := [rule["tool_name"] for rule in rules if _CODE in rule.values()]:
+            warnings.append(
+                f"the hide rules for {', '.join(tools)} had functions, which cannot be stored: "
+                "pass tool_hide_rules= when you load this session"
+            )
+    if (strategy := stored.pop("strategy", None)) == _CODE:
+        warnings.append(
+            "the strategy had a class of your own, which cannot be stored: "
+            "pass strategy= when you load this session"
+        )
+    elif strategy is not None:
+        stored["strategy"] = _decode_strategy(strategy)
+    if (stored | given).get("strategy") is not None:  # the tail is for the default strategy only
+        stored.pop("compression_tail_tokens", None)
+        stored.pop("compression_tail_messages", None)
+    return cast(ThreadSettings, stored | given), warnings
+
+
+def _encode_strategy(strategy: object) -> Json:
+    """A subclass of a built-in strategy is the user's code, and so is a hybrid that holds any."""
+    tag = next((tag for tag, kind in _STRATEGIES.items() if type(strategy) is kind), None)
+    if tag is None:
+        return _CODE
+    fields = _changed(strategy)
+    if isinstance(strategy, HybridStrategy):
+        fields["strategies"] = [
+            _encode_strategy(s or DigestStrategy()) for s in strategy.strategies
+        ]
+        if _CODE in fields["strategies"]:
+            return _CODE
+    return {"type": tag, **fields}
+
+
+def _decode_strategy(data: Json) -> object:
+    fields = dict(data)
+    tag = fields.pop("type", None)
+    if tag not in _STRATEGIES:
+        raise ConfigError(f"there is no strategy {tag!r}: a newer Longthread may know it")
+    if _STRATEGIES[tag] is HybridStrategy:
+        fields["strategies"] = [_decode_strategy(member) for member in fields.get("strategies", ())]
+    return _STRATEGIES[tag](**fields)
 
 
 def _changed(settings: Any) -> Json:

@@ -76,14 +76,9 @@ class ChatSession:
             row = connection.execute(select(sessions).where(*found)).first()
         if row is None:
             raise NotFoundError(f"there is no session {name or str(session_id)!r}")
-        settings, lost = codec.decode_options(row.options, options)
-        if lost:
-            warnings.warn(
-                f"the hide rules for {', '.join(lost)} had functions, which cannot be stored: "
-                "pass tool_hide_rules= when you load this session",
-                ContextWarning,
-                stacklevel=2,
-            )
+        settings, losses = codec.decode_options(row.options, options)
+        for loss in losses:
+            warnings.warn(loss, ContextWarning, stacklevel=2)
         project = project or ChatProject.find(database, id=row.project_id)
         session = cls(project, row.name or "", Thread(**settings), SessionRows(database, row.id))
         session.refresh()

@@ -13,8 +13,8 @@ from longthread.tokens import DEFAULT_ENCODER, EncoderType
 from longthread.validation import (
     CheckedOptions,
     Default,
-    Fraction,
     PositiveInt,
+    Ratio,
     check_value,
     checked,
 )
@@ -40,7 +40,7 @@ class Options(TypedDict, total=False):
     max_tokens: PositiveInt | None
     preserve: Annotated[Collection[str], Default(("preference", "decision", "error", "user_query"))]
     dedup: Annotated[bool, Default(True)]
-    dedup_threshold: Annotated[Fraction, Default(1.0)]
+    dedup_threshold: Annotated[Ratio, Default(1.0)]
     merge_tool_results: Annotated[bool, Default(True)]
     summarize_long: Annotated[bool, Default(True)]
     summarize_threshold: Annotated[PositiveInt, Default(500)]
@@ -53,7 +53,7 @@ class Settings(CheckedOptions, declared_by=Options):
     """The options as attributes, with the ratio, which may also be given by position."""
 
     @checked()
-    def __init__(self, target_ratio: Fraction | None = None, **options: Unpack[Options]) -> None:
+    def __init__(self, target_ratio: Ratio | None = None, **options: Unpack[Options]) -> None:
         super().__init__("compress", options)
         object.__setattr__(self, "target_ratio", target_ratio)
         check_value("preserve", self.preserve, Collection[Category])

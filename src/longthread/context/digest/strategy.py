@@ -11,6 +11,7 @@ from longthread.context.digest.writer import MIN_TURNS_READ, write_digest
 from longthread.context.overflow import Overflow, newest_that_fit
 from longthread.context.pins import Pins
 from longthread.context.turn import Turn
+from longthread.validation import NonNegativeInt, checked
 
 # The tail is the newest turns, which stay as they are. By default it is small, because a digest
 # says more per token. Its shares are of the room that the pinned messages and the last turn leave.
@@ -35,6 +36,7 @@ _MAX_PART_RATIO = 0.5
 _MIN_DIGEST_TOKENS = 160
 
 
+@checked()
 @dataclass(frozen=True)
 class DigestStrategy:
     """Replaces the older turns with the user's words, a line for each call, and excerpts.
@@ -49,8 +51,8 @@ class DigestStrategy:
         tail_messages: The same in messages; it overrides the tokens.
     """
 
-    tail_tokens: int | None = None
-    tail_messages: int | None = None
+    tail_tokens: NonNegativeInt | None = None
+    tail_messages: NonNegativeInt | None = None
 
     pins = Pins()
     takes_note = True

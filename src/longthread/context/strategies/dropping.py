@@ -8,8 +8,10 @@ from longthread.context.overflow import Overflow, newest_that_fit
 from longthread.context.strategies.base import BuiltInStrategy
 from longthread.context.strategies.duplicates import duplicates
 from longthread.context.turn import Turn
+from longthread.validation import checked
 
 
+@checked()
 @dataclass(frozen=True)
 class SlidingWindowStrategy(BuiltInStrategy):
     """Keeps the newest `keep_recent` messages, or as many as fit."""
@@ -26,6 +28,7 @@ class SlidingWindowStrategy(BuiltInStrategy):
         return overflow.newest(turns)
 
 
+@checked()
 @dataclass(frozen=True)
 class ImportanceStrategy(BuiltInStrategy):
     """Keeps the turns with the highest score: their roles' weight, decayed for each later turn.
@@ -57,6 +60,7 @@ class ImportanceStrategy(BuiltInStrategy):
         return [turn for turn in turns if turn in kept]
 
 
+@checked()
 @dataclass(frozen=True)
 class DeduplicationStrategy(BuiltInStrategy):
     """Drops turns that another repeats exactly, with any calls and results.
