@@ -48,6 +48,34 @@ def test_nested_variables_join_the_file(monkeypatch):
     assert init_config().prompt_values.chat == {"zh": "你好", "en": "Hello"}
 
 
+def test_a_variable_may_hold_a_table_as_json(monkeypatch):
+    monkeypatch.setenv("LONGTHREAD_PROMPT_VALUES", '{"chat": {"en": "Hi", "de": "Hallo"}}')
+    monkeypatch.setenv("LONGTHREAD_PROMPT_VALUES__CHAT__EN", '{"a": "b"}')
+    assert init_config().prompt_values.chat == {"de": "Hallo", "en": '{"a": "b"}'}
+
+
+@pytest.mark.parametrize("word", ["1", "True", " on ", "y", "0", "FALSE", "no", "f", " "])
+def test_a_switch_reads_the_same_with_and_without_init_config(word, monkeypatch):
+    monkeypatch.setenv("LONGTHREAD_ENABLE_TRACING", word)
+    assert tracing.enabled() == init_config().enable_tracing
+
+
+def test_values_take_the_type_of_their_setting(monkeypatch):
+    monkeypatch.setenv("LONGTHREAD_HISTORY_LIMIT", "20")
+    monkeypatch.setenv("LONGTHREAD_CHAT_TEMPERATURE", ".5")
+    write("longthread.toml", 'user = 42\napi_key = 1234\ncache = "c"\nagent_temperature = 1')
+    first = init_config(db=Path("a.db"), prompt_values={"chat": {"en": "Hi"}})
+    assert (first.history_limit, first.chat_temperature, first.agent_temperature) == (20, 0.5, 1)
+    assert (first.user, first.cache, first.api_key.get_secret_value()) == ("42", Path("c"), "1234")
+    again = init_config(db=first.db, prompt_values=first.prompt_values, api_key=first.api_key)
+    assert again == first
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_file_may_start_with_a_byte_order_mark(name):
+    assert init_config(_config_file=write(name, "\ufeff" + FILES[name])).language == "zh"
+
+
 def test_dotenv_cannot_copy_a_key_and_secrets_are_not_shown(monkeypatch):
     monkeypatch.setenv("LONGTHREAD_API_KEY", "hunter2")
     write(".env", "LONGTHREAD_USER=${LONGTHREAD_API_KEY}")
@@ -59,7 +87,10 @@ def test_dotenv_cannot_copy_a_key_and_secrets_are_not_shown(monkeypatch):
     [
         ("a.toml", 'chat_modle = "x"', "'chat_modle'; did you mean chat_model"),
         ("a.toml", '[prompt_values.caht]\nen = "x"', "did you mean prompt_values.chat"),
-        ("a.toml", "history_limit = 0", "'history_limit' is wrong"),
+        ("a.toml", "history_limit = 0", "history_limit"),
+        ("a.toml", 'history_limit = "hunter2"', "history_limit"),
+        ("a.toml", 'api_key = ["hunter2"]', "api_key"),
+        ("a.toml", 'prompt_values = "hunter2"', "must be a table"),
         ("a.toml", "language = ", "a.toml cannot be read"),
         ("a.yaml", "api_key: 'hunter2\n- x", "a.yaml cannot be read"),
         ("a.json", "[1]", "a.json must hold settings"),

@@ -1,6 +1,7 @@
-"""Settings from the environment and from a `.env` file in the working directory.
+"""Reads variables, from the environment and from a `.env` file in the working directory.
 
-This is the quick way to one of them. `schema` reads them all, and costs the import of pydantic.
+`own` and `flag` give one setting quickly. `schema` makes all the settings of the same variables,
+with arguments and a file, and is imported only by what needs them all.
 """
 
 from __future__ import annotations
@@ -16,6 +17,9 @@ if TYPE_CHECKING:
     from longthread.config.schema import Config
 
 PREFIX = "LONGTHREAD_"
+_ON = ("1", "true", "t", "yes", "y", "on")
+_OFF = ("0", "false", "f", "no", "n", "off")
+SWITCH = {word: word in _ON for word in _ON + _OFF}
 
 active: Config | None = None  # what `init_config` read
 
@@ -34,8 +38,8 @@ def flag(key: str, *, default: bool) -> bool:
     """A switch that is asked for at every step, and so never opens `.env` itself."""
     if active:
         return bool(getattr(active, key))
-    value = os.environ.get(variable(key))
-    return value.strip().lower() in ("1", "true", "yes", "on") if value else default
+    word = os.environ.get(variable(key), "").strip().lower()
+    return SWITCH.get(word, False) if word else default
 
 
 def variable(key: str) -> str:

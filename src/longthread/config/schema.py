@@ -2,29 +2,20 @@
 
 from __future__ import annotations
 
-import difflib
+import json
 import os
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError
-from pydantic_settings import (
-    BaseSettings,
-    EnvSettingsSource,
-    JsonConfigSettingsSource,
-    PydanticBaseSettingsSource,
-    SettingsConfigDict,
-    SettingsError,
-    TomlConfigSettingsSource,
-    YamlConfigSettingsSource,
-)
+from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from longthread import config
-from longthread.errors import ConfigError, needs_extra
-
-_LARGEST_FILE = 1_000_000  # bytes
+from longthread.config.files import find_file, read_file
+from longthread.errors import ConfigError
+from longthread.validation import NEAR_MISS, nearest
 
 ByLanguage = dict[str, str]
 Temperature = Annotated[float | None, Field(ge=0, le=2)]
@@ -64,9 +55,7 @@ class Role(NamedTuple):
 class Config(BaseSettings):
     """The settings that `init_config` returns. Each is described in docs/configuration.md."""
 
-    model_config = SettingsConfigDict(
-        extra="forbid", frozen=True, env_nested_delimiter="__", coerce_numbers_to_str=True
-    )
+    model_config = SettingsConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
     chat_model: str | None = None
     agent_model: str | None = None
@@ -98,20 +87,8 @@ class Config(BaseSettings):
         return Role("chat", self.chat_model, self.chat_temperature)
 
     @classmethod
-    def settings_customise_sources(
-        cls,
-        settings_cls: type[BaseSettings],
-        init_settings: PydanticBaseSettingsSource,
-        env_settings: PydanticBaseSettingsSource,
-        dotenv_settings: PydanticBaseSettingsSource,
-        file_secret_settings: PydanticBaseSettingsSource,
-    ) -> tuple[PydanticBaseSettingsSource, ...]:
-        # The stock sources would let `.env` copy a key out of the environment, with `${NAME}`.
-        variables = EnvSettingsSource(settings_cls)
-        variables.env_vars = _checked_variables()
-        file = settings_cls.model_config.get("file")
-        files = [_read(settings_cls, file)] if isinstance(file, Path) else []
-        return init_settings, variables, *files
+    def settings_customise_sources(cls, *_: Any, **sources: Any) -> Any:
+        return (sources["init_settings"],)  # `_load` has read the other sources.
 
 
 def init_config(*, _config_file: str | os.PathLike[str] | None = None, **values: Any) -> Config:
@@ -121,95 +98,83 @@ def init_config(*, _config_file: str | os.PathLike[str] | None = None, **values:
         _config_file: TOML, JSON or YAML; by default `longthread.toml` or the like, if it is here.
         values: Settings that override the environment, which overrides the file.
     """
-    nearby = (Path("longthread" + suffix) for suffix in _READERS)
-    file = Path(_config_file) if _config_file else next(filter(Path.is_file, nearby), None)
-    config.active = _load(file, values)
+    file = Path(_config_file) if _config_file else find_file()
+    if values.get("folder_path"):
+        values = {"db": None, **values}  # An argument outranks a database that is named elsewhere.
+    config.active = _load([values, *_variables(), read_file(file) if file else {}])
     return config.active
 
 
 def current() -> Config:
     """What `init_config` read, or without it, what the variables say now."""
-    return config.active or _load(None, {})
+    return config.active or _load(list(_variables()))
 
 
-def _load(file: Path | None, values: dict[str, Any]) -> Config:
-    if values.get("folder_path"):
-        values = {"db": None, **values}  # an argument outranks a database that is named elsewhere
-    kind: Any = Config
-    if file:  # pydantic-settings gives its sources nothing but the class
-        kind = type("Config", (Config,), {"model_config": {"file": file}, "__module__": __name__})
+def _load(sources: list[Any]) -> Config:
     try:
-        loaded: Config = kind(**values)
+        return Config(**_merge("", Config, sources))
     except ValidationError as error:
         fault = error.errors()[0]
         key = ".".join(map(str, fault["loc"]))
-        if fault["type"] == "extra_forbidden":
-            hint = _nearest(key, _keys(Config), 0.6)
-            raise ConfigError(
-                f"there is no setting {key!r}" + (f"; did you mean {hint}?" if hint else "")
-            ) from None
         raise ConfigError(f"the setting {key!r} is wrong: {fault['msg']}") from None
-    except SettingsError as error:
-        raise ConfigError(str(error)) from None
-    return loaded
 
 
-def _read_yaml(kind: type[BaseSettings], file: Path) -> PydanticBaseSettingsSource:
-    with needs_extra("yaml"):
-        import yaml
-    try:
-        return YamlConfigSettingsSource(kind, file, "utf-8-sig")
-    except yaml.MarkedYAMLError as error:  # whose own text quotes the line, which may hold a key
-        line = error.problem_mark.line + 1 if error.problem_mark else "?"
-        raise ValueError(f"{error.problem} (at line {line})") from None
-    except yaml.YAMLError as error:
-        raise ValueError(error) from None
+def _variables() -> Iterator[dict[str, Any]]:
+    """Each variable as nested dicts, the most specific first.
 
-
-_READERS: dict[str, Callable[[type[BaseSettings], Path], PydanticBaseSettingsSource]] = {
-    ".toml": TomlConfigSettingsSource,
-    ".json": partial(JsonConfigSettingsSource, json_file_encoding="utf-8-sig"),
-    ".yaml": _read_yaml,
-    ".yml": _read_yaml,
-}
-
-
-def _read(kind: type[BaseSettings], file: Path) -> PydanticBaseSettingsSource:
-    if file.suffix.lower() not in _READERS:
-        raise ConfigError(f"{file} must be a .toml, .json or .yaml file")
-    if not (file := file.expanduser()).is_file():
-        raise ConfigError(f"there is no configuration file {file}")
-    if file.stat().st_size > _LARGEST_FILE:
-        raise ConfigError(f"{file} is larger than {_LARGEST_FILE:,} bytes")
-    try:
-        return _READERS[file.suffix.lower()](kind, file)
-    except (TypeError, AttributeError):
-        raise ConfigError(f"{file} must hold settings by name") from None
-    except (OSError, ValueError, RecursionError) as error:
-        raise ConfigError(f"{file} cannot be read: {str(error).splitlines()[0]}") from None
-
-
-def _checked_variables() -> dict[str, str]:
-    """By key. An unknown variable may be another program's, so only a near miss is an error."""
-    found = {}
-    for name, value in config.variables().items():
-        key = name.removeprefix(config.PREFIX).lower()
-        head = key.partition("__")[0]
-        if head in Config.model_fields:
-            found[key] = value
-        # A bare MODEL would be ignored, and the chat go to a provider that was not meant.
-        elif meant := _nearest("chat_model" if head == "model" else head, Config.model_fields, 0.8):
+    An unknown variable may be another program's, so only a near miss is an error.
+    """
+    for name, text in sorted(config.variables().items(), reverse=True):
+        head, *rest = name.removeprefix(config.PREFIX).lower().split("__")
+        if head in _hints(Config):
+            yield {head: _nested(rest, text)}
+        # A bare MODEL would be ignored, and the chat would go to a provider that was not meant.
+        elif meant := nearest("chat_model" if head == "model" else head, _hints(Config), NEAR_MISS):
             raise ConfigError(f"there is no setting {name}; did you mean {config.variable(meant)}?")
-    return found
 
 
-def _keys(section: type[BaseModel]) -> Iterable[str]:
-    for name, field in section.model_fields.items():
+def _nested(keys: list[str], text: str) -> object:
+    return {keys[0]: _nested(keys[1:], text)} if keys else text
+
+
+def _merge(key: str, hint: Any, values: list[Any]) -> Any:
+    """One setting from what the sources give for it. The first wins, but tables are joined."""
+    if hint is bool:
+        return config.SWITCH.get(str(values[0]).lower(), values[0])
+    if hint != ByLanguage and not _hints(hint):
+        return values[0]
+    tables = [_as_table(key, value) for value in values]
+    if hint == ByLanguage:
+        return {language: text for table in reversed(tables) for language, text in table.items()}
+    merged = {}
+    for name in dict.fromkeys(name for table in tables for name in table):
+        path = f"{key}.{name}".lstrip(".")
+        if name not in _hints(hint):
+            meant = nearest(path, _keys(Config))
+            advice = f"; did you mean {meant}?" if meant else ""
+            raise ConfigError(f"there is no setting {path!r}{advice}")
+        given = [table[name] for table in tables if name in table]
+        merged[name] = _merge(path, _hints(hint)[name], given)
+    return merged
+
+
+def _as_table(key: str, value: object) -> Mapping[str, Any]:
+    if isinstance(value, str):  # A variable holds a table as JSON.
+        with suppress(ValueError, RecursionError):
+            value = json.loads(value)
+    if isinstance(value, _Section):
+        value = dict(value)
+    if not isinstance(value, Mapping):
+        raise ConfigError(f"the setting {key!r} must be a table")
+    return value
+
+
+def _hints(hint: Any) -> dict[str, Any]:
+    """The types of a section's settings; none for what is not a section."""
+    return {name: field.annotation for name, field in getattr(hint, "model_fields", {}).items()}
+
+
+def _keys(section: Any) -> Iterator[str]:
+    for name, hint in _hints(section).items():
         yield name
-        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
-            yield from (f"{name}.{key}" for key in _keys(field.annotation))
-
-
-def _nearest(word: str, known: Iterable[str], likeness: float) -> str | None:
-    matches = difflib.get_close_matches(word, list(known), n=1, cutoff=likeness)
-    return matches[0] if matches else None
+        yield from (f"{name}.{key}" for key in _keys(hint))
