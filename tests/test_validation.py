@@ -39,7 +39,7 @@ def remote(**settings):
         (lambda: remote(max_steps=1.5), "max_steps must be a whole number"),
         (lambda: remote(timeout=float("nan")), "timeout must be a number that is above 0"),
         (lambda: remote(auto_tool_call="no"), "auto_tool_call must be a boolean"),
-        (lambda: remote(memory=[]), r"memory must be a Memory\(user=...\) or None"),
+        (lambda: remote(memory=[]), r"memory must be a Memory\(user=...\)"),
         (lambda: remote(max_step=3), "Agent has no option 'max_step'; did you mean max_steps"),
         (lambda: remote(temprature=1), "did you mean temperature"),
         (lambda: remote(top_p=1), "extra_body"),

@@ -48,7 +48,6 @@ NEAR_MISS = 0.8
 ANY_OTHER = "*"  # the key of the advice for every unknown name that has none of its own
 
 _TYPE_NAMES: dict[object, str] = {
-    NoneType: "None",
     bool: "a boolean",
     int: "a whole number",
     float: "a number",
@@ -258,7 +257,7 @@ def _describe(hint: Any) -> str:
     if meta.description:
         return meta.description
     if len(alternatives := _alternatives(hint)) > 1:
-        return " or ".join(map(_describe, alternatives))
+        return " or ".join(_describe(each) for each in alternatives if each is not NoneType)
     if choices := _choices(kind):
         return f"one of {', '.join(map(repr, choices))}"
     origin, item_hints = get_origin(kind) or kind, get_args(kind)

@@ -130,7 +130,7 @@ def test_text_cannot_drive_the_terminal(args):
         ([], ANTHROPIC | {"system": 3}, "system must be text"),
         (["--from", "openai"], ANTHROPIC, "message 1: content has tool blocks"),
         (["missing.json"], "", "missing.json: No such file"),
-        (["-r", "30"], OPENAI, "--ratio must be above 0 and at most 1"),
+        (["-r", "30"], OPENAI, "--ratio must be a number that is above 0 and at most 1"),
         (["--budget", "3"], OPENAI, "3"),
         (["--min-confidence", "0.99"], OPENAI, "below 0.99"),
         (["-j", "-f", "messages"], OPENAI, "does not go with"),
