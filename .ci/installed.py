@@ -87,7 +87,7 @@ def server():
 
 
 def tracing():
-    importlib.import_module("longthread.tracing.export")  # `.ci/cluster` exports to Phoenix
+    importlib.import_module("longthread.tracing.spans")  # `.ci/cluster` exports to Phoenix
 
 
 part = sys.argv[1]

@@ -48,8 +48,8 @@ from .errors import (
 from .graph.decorator import chainable
 from .graph.events import BaseCallback, GraphEvent, StdoutCallback
 from .graph.nodes import ConditionalBranch, Graph, Node, Parallel, Recursive, loop
+from .graph.parts import NodeOutput, end_loop, passthrough, respond
 from .graph.runner import Runner
-from .graph.signals import NodeOutput, end_loop, passthrough, respond
 from .integrations.langchain.history import LangChainAdapter
 from .integrations.langchain.middleware import LangChainMiddleware
 from .memory.memory import Memory

@@ -104,7 +104,7 @@ def test_mistakes_are_found_when_compiling():
 
 
 def test_an_ambient_key_is_not_sent_to_the_cluster(monkeypatch):
-    from longthread.graph.ray.shipping import pack
+    from longthread.graph.ray.pickling import pack
 
     monkeypatch.setenv("OPENAI_API_KEY", "sk-stays-here")
     agent = Agent("openai/gpt-4.1")

@@ -1,4 +1,4 @@
-"""`@chainable`."""
+"""The `@chainable` decorator, which turns functions and classes into nodes."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, overload
 
 from longthread.errors import ConfigError
-from longthread.graph.nodes import FunctionNode, Node, NodeKind, Shape
+from longthread.graph.nodes import FunctionNode, Node
+from longthread.graph.parts import Group, NodeKind
 from longthread.validation import check_options
 
 P = ParamSpec("P")
@@ -37,9 +38,9 @@ def chainable(target: Node, /, **options: Unpack[NodeOptions]) -> Node: ...
 @overload
 def chainable(**options: Unpack[NodeOptions]) -> _Decorator: ...
 def chainable(target: Any = None, /, **options: Unpack[NodeOptions]) -> Any:
-    """Make a node of a function, or a class of nodes of a class that has `run`.
+    """Turn a function into a node, or a class that has `run` into a subclass of `Node`.
 
-    Given a node, such as an `Agent`, it makes another with these options.
+    Given a node, such as an `Agent`, it returns another with these options.
     """
     check_options("chainable", options, NodeOptions)
     if target is None:
@@ -53,7 +54,7 @@ def chainable(target: Any = None, /, **options: Unpack[NodeOptions]) -> Any:
         given = {key: getattr(target, key) for key in kept} | given
     elif callable(target):
         node = FunctionNode(target)
-    elif isinstance(target, Shape):
+    elif isinstance(target, Group):
         raise ConfigError("a graph is chainable already; to name it, use as_graph(name)")
     else:
         raise ConfigError(f"chainable takes a function, class or node, not {type(target).__name__}")

@@ -16,6 +16,7 @@ GraphEventKind = Literal[
     "flow_start", "node_start", "agent", "node_finish", "node_error", "flow_end", "flow_error"
 ]
 
+_PRINTED_CHARS = 200  # `StdoutCallback` cuts values to this length, to keep its lines readable.
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
@@ -64,19 +65,19 @@ class StdoutCallback(BaseCallback):
 
 def _print(node_name: str, verb: str, value: object) -> None:
     short = reprlib.Repr()
-    short.maxstring = short.maxother = 200
+    short.maxstring = short.maxother = _PRINTED_CHARS
     line = f"{node_name} {verb} {short.repr(value)}"
     print("".join(c if c.isprintable() else repr(c)[1:-1] for c in line))
 
 
 def listener() -> Listener | None:
-    """Who wants the events of the code that is running, if it is in a node of a streamed run."""
+    """The listener for the current node's events, or None unless its run is being streamed."""
     return _listener.get()
 
 
 @contextmanager
 def listening(listener: Listener | None) -> Iterator[Listener | None]:
-    """Have `listener` hear the events of a block. Gives the one whose place it takes."""
+    """Send the events of a `with` block to `listener`. Yields the listener that it replaces."""
     outer = _listener.get()
     token = _listener.set(listener)
     try:

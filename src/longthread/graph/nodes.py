@@ -1,30 +1,26 @@
-"""Nodes, and the immutable shapes that the operators build of them."""
+"""The classes that users build graphs with: nodes, and the groups that the operators make."""
 
 from __future__ import annotations
 
-import copy
 import functools
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, Self, TypeVar, overload
+from typing import Any, Generic, Literal, ParamSpec, Self, TypeVar, overload
 
 from longthread.errors import ConfigError
+from longthread.graph.events import BaseCallback, StdoutCallback
+from longthread.graph.mermaid import flowchart
+from longthread.graph.parts import BaseNode, Group, Part
+from longthread.graph.runner import Runner
 from longthread.validation import PositiveInt, checked
-
-if TYPE_CHECKING:
-    from longthread.graph.events import BaseCallback
-    from longthread.graph.runner import Runner
 
 P = ParamSpec("P")
 R = TypeVar("R")
-NodeKind = Literal["tool", "llm", "retriever", "agent", "other"]
 
-_MOST_DEPTH = 64
+_MAX_DEPTH = 64  # Graphs are walked recursively, and must stay within Python's recursion limit.
 
 
-class Chainable:
-    """What the operators join: a node, or a shape made of nodes."""
-
-    name: str
+class Chainable(Part):
+    """What the operators join: a node, or a group of nodes."""
 
     def __or__(self, other: Operand) -> Graph:
         return Graph.join(self, other)
@@ -45,12 +41,10 @@ class Chainable:
         return ConditionalBranch.join(other, self)
 
     def as_graph(self, name: str | None = None) -> Graph:
-        """This as one operand, which `&` and `/` do not merge with their others."""
+        """Wrap this as a single operand, so that `&` and `/` do not merge its parts with others."""
         return Graph(self, name=name)
 
     def to_mermaid(self) -> str:
-        from longthread.graph.mermaid import flowchart
-
         return flowchart(self)
 
     @overload
@@ -79,12 +73,9 @@ class Chainable:
         verbose: bool = False,
     ) -> Any:
         """A `Runner`, or with `use_ray` an application for `serve.run`."""
-        from longthread.graph.events import StdoutCallback
-        from longthread.graph.runner import Runner
-
         observers = [*(callbacks or ()), *([StdoutCallback()] if verbose else [])]
         if use_ray:
-            from longthread.graph.ray.deployments import application
+            from longthread.graph.ray.deployments import application  # Ray is optional.
 
             return application(self, observers, single_deployment, runner_ray_options or {})
         if single_deployment or runner_ray_options:
@@ -95,46 +86,20 @@ class Chainable:
 Operand = Chainable | Callable[[Any], Any]
 
 
-class _ClassName:
-    """A node's name until it is given one."""
-
-    def __get__(self, node: object, owner: type) -> str:
-        return owner.__name__
-
-
-class Node(Chainable):
-    """One step. Define `run`; it and the two hooks may each be blocking or async.
+class Node(BaseNode, Chainable):
+    """One unit of work. Define `run`; it and the two hooks may each be blocking or async.
 
     Attributes:
-        kind: What its spans are shown as.
-        ray_options: For `serve.deployment`.
-        metadata: For its spans.
+        kind: The kind of its tracing spans.
+        ray_options: Arguments for `serve.deployment`.
+        metadata: Attached to its tracing spans.
     """
-
-    name: str = _ClassName()  # type: ignore[assignment]
-    kind: NodeKind = "other"
-    ray_options: Mapping[str, Any] | None = None
-    metadata: Mapping[str, Any] | None = None
-
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        node = super().__new__(cls)
-        vars(node)["_built_from"] = args, kwargs  # so that a replica can build its own
-        return node
-
-    def prepare_input(self, inputs: Any, /) -> Any:
-        """Turn the previous node's output into what `run` takes."""
-        return inputs
-
-    def run(self, inputs: Any, /) -> Any:
-        raise NotImplementedError
-
-    def output_handler(self, outputs: Any, /) -> Any:
-        """Turn what `run` returned into the output, or into `respond(…)` or `end_loop(…)`."""
-        return outputs
 
 
 class FunctionNode(Node, Generic[P, R]):
     """A function as a node. Calling it calls the function."""
+
+    _wraps_function = True
 
     def __init__(self, function: Callable[P, R]) -> None:
         functools.update_wrapper(self, function, updated=())
@@ -148,8 +113,8 @@ class FunctionNode(Node, Generic[P, R]):
         return self.name
 
 
-class Shape(Chainable):
-    """Parts, and a way of running them."""
+class ChainableGroup(Group, Chainable):
+    """A group with the operators. `label` is the name that the user gave it, if any."""
 
     parts: tuple[Chainable, ...]
     depth: int
@@ -159,9 +124,9 @@ class Shape(Chainable):
         if not parts:
             raise ConfigError(f"{type(self).__name__} needs at least one node")
         made = tuple(map(as_part, parts))
-        depth = 1 + max(part.depth if isinstance(part, Shape) else 0 for part in made)
-        if depth > _MOST_DEPTH:
-            raise ConfigError(f"a graph can be nested at most {_MOST_DEPTH} deep")
+        depth = 1 + max(part.depth if isinstance(part, ChainableGroup) else 0 for part in made)
+        if depth > _MAX_DEPTH:
+            raise ConfigError(f"a graph can be nested at most {_MAX_DEPTH} deep")
         vars(self).update(settings, parts=made, depth=depth, label=name)
 
     @classmethod
@@ -173,7 +138,7 @@ class Shape(Chainable):
 
     @property
     def merges(self) -> bool:
-        """Whether its own operator extends it: it has no name or setting that would be lost."""
+        """Whether its operator may add parts to it, which would lose any name or setting."""
         return self.label is None
 
     @property
@@ -184,23 +149,14 @@ class Shape(Chainable):
         """Compile and run once."""
         return self.compile().invoke(inputs)
 
-    def map(self, change: Callable[[Chainable], Chainable]) -> Self:
-        return self._but(parts=tuple(map(change, self.parts)))
-
-    def __setattr__(self, name: str, value: object) -> None:
-        raise AttributeError("a graph cannot be changed: build a new one")
-
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(map(_shown, self.parts))})"
 
-    def _but(self, **changes: Any) -> Self:
-        changed = copy.copy(self)
-        vars(changed).update(changes)
-        return changed
 
-
-class Graph(Shape):
+class Graph(ChainableGroup):
     """`a | b`: each part gets the output of the one before."""
+
+    mode = "sequence"
 
     def __init__(self, *parts: Operand, name: str | None = None) -> None:
         super().__init__(*parts, name=name)
@@ -209,10 +165,10 @@ class Graph(Shape):
         return " -> ".join(map(_shown, self.parts))
 
 
-class Parallel(Shape):
+class Parallel(ChainableGroup):
     """`a & b`: all parts get the input at once, and their outputs make a list in their order."""
 
-    num_workers: int | None
+    mode = "parallel"
 
     @checked()
     def __init__(
@@ -229,10 +185,10 @@ class Parallel(Shape):
         return Parallel(*self.parts, name=self.label, num_workers=count)
 
 
-class ConditionalBranch(Shape):
+class ConditionalBranch(ChainableGroup):
     """`a / b`: the input goes to the part that the router names, or else that the input names."""
 
-    router: Chainable | None
+    mode = "branch"
 
     def __init__(
         self, *parts: Operand, router: Operand | None = None, name: str | None = None
@@ -252,14 +208,11 @@ class ConditionalBranch(Shape):
         """A copy with a router: a function or node from the input to a part's name."""
         return ConditionalBranch(*self.parts, router=router, name=self.label)
 
-    def map(self, change: Callable[[Chainable], Chainable]) -> Self:
-        return super().map(change)._but(router=None if self.router is None else change(self.router))
 
+class Recursive(ChainableGroup):
+    """Runs the parts in order, for `max_iter` rounds or until one returns `end_loop`."""
 
-class Recursive(Shape):
-    """The parts in turn, for `max_iter` rounds or until one gives `end_loop`."""
-
-    max_iter: int
+    mode = "loop"
 
     @checked()
     def __init__(self, *parts: Operand, max_iter: PositiveInt = 3, name: str | None = None) -> None:
@@ -279,13 +232,5 @@ def as_part(operand: object) -> Chainable:
     raise ConfigError(f"a graph is made of nodes and functions, not {type(operand).__name__}")
 
 
-def map_nodes(part: Chainable, change: Callable[[Node], Node]) -> Chainable:
-    """The same shapes around other nodes."""
-    if isinstance(part, Shape):
-        return part.map(lambda inner: map_nodes(inner, change))
-    assert isinstance(part, Node)
-    return change(part)
-
-
-def _shown(part: Chainable) -> str:
-    return repr(part) if isinstance(part, Shape) and part.label is None else part.name
+def _shown(part: Part) -> str:
+    return repr(part) if isinstance(part, ChainableGroup) and part.label is None else part.name

@@ -1,4 +1,4 @@
-"""A compiled graph: the doors to the interpreter."""
+"""A compiled graph, with blocking, async and streaming ways to run it."""
 
 from __future__ import annotations
 
@@ -8,18 +8,17 @@ from typing import Any
 
 from longthread import runtime, tracing
 from longthread.graph.events import BaseCallback, GraphEvent, Listener, streamed
-from longthread.graph.flow import Flow
-from longthread.graph.nodes import Chainable, map_nodes
-from longthread.graph.steps import Step
+from longthread.graph.interpreter import GraphRun, PreparedNode
+from longthread.graph.parts import Part, map_nodes
 from longthread.validation import checked
 
 
 class Runner:
-    """Runs a graph. It keeps nothing of a run, so any number can go on at once."""
+    """Runs a graph. It keeps no state between runs, so any number can go on at once."""
 
     @checked(skip=("graph",))
-    def __init__(self, graph: Chainable, callbacks: Sequence[BaseCallback] = ()) -> None:
-        self._graph = map_nodes(graph, Step)
+    def __init__(self, graph: Part, callbacks: Sequence[BaseCallback] = ()) -> None:
+        self._graph = map_nodes(graph, PreparedNode)
         self._callbacks = tuple(callbacks)
 
     def invoke(self, inputs: Any, run_id: str | None = None) -> Any:
@@ -45,6 +44,8 @@ class Runner:
         *,
         may_block: bool = False,
     ) -> Coroutine[Any, Any, Any]:
-        watched = bool(self._callbacks or listener or tracing.enabled())
-        flow = Flow(run_id or os.urandom(16).hex(), self._callbacks, listener, may_block, watched)
-        return flow.start(self._graph, inputs)
+        observed = bool(self._callbacks or listener or tracing.enabled())
+        run = GraphRun(
+            run_id or os.urandom(16).hex(), self._callbacks, listener, may_block, observed
+        )
+        return run.start(self._graph, inputs)

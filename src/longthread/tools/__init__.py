@@ -1,4 +1,4 @@
-"""Tools, and collecting them from their sources."""
+"""Collects tools from functions and MCP servers, and routes each call to its tool."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -14,11 +14,11 @@ __all__ = ["Tool", "ToolError", "ToolSource", "combine_tools", "failure", "run_t
 
 ToolSource = Tool | ToolLoader | Callable[..., Any] | Iterable["ToolSource"]
 
-DEFAULT_TIMEOUT = 600.0
+DEFAULT_TIMEOUT = 600.0  # In seconds. It allows for slow tools, but ends one that hangs.
 
 
 def by_name(given: Iterable[Tool]) -> dict[str, Tool]:
-    """The tools, sorted so that the order they were given in cannot disturb the cache."""
+    """The tools, sorted so that the order they were given in cannot change the cached prompt."""
     tools: dict[str, Tool] = {}
     for found in given:
         first = tools.setdefault(found.name, found)
@@ -28,7 +28,7 @@ def by_name(given: Iterable[Tool]) -> dict[str, Tool]:
 
 
 async def load(source: ToolSource) -> dict[str, Tool]:
-    """The tools by name, with those that have to be fetched."""
+    """The tools by name, after fetching those of any `ToolLoader`."""
     tools: list[Tool] = []
     for found in flatten(source):
         tools += [found] if isinstance(found, Tool) else await found.load_tools()
@@ -63,6 +63,7 @@ def as_call(call: ToolCall | ToolCallEvent) -> ToolCall:
 
 
 async def answer(call: ToolCall, tools: dict[str, Tool], timeout: float | None) -> ToolMessage:
+    """Run a call with the tool that it names, in a tracing span."""
     with tracing.span(call.name, "TOOL", call.args) as span:
         if call.name in tools:
             result = await tools[call.name].answer(call, timeout)

@@ -1,7 +1,7 @@
 """Gives a model's arguments the types that a tool's JSON schema asks for.
 
-A value that has the right type is never changed. Any other is converted if it has exactly one
-reading, and is otherwise refused. Limits, patterns and formats are left for the tool to check.
+A value that has the right type is never changed. Any other is converted if there is exactly one
+way to do so, and is otherwise refused. The tool itself checks limits, patterns and formats.
 """
 
 from __future__ import annotations
@@ -27,19 +27,19 @@ _TYPE_NAMES: dict[type, str] = {
     dict: "object",
     type(None): "null",
 }
-_TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-_NOTHING = ("", "null", "None")
+_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_NULL_TEXTS = ("", "null", "None")
 # Models copy these keys from the call's own syntax or from the schema, around the arguments.
-_ENVELOPES = ("", "arguments", "args", "input", "kwargs", "parameters", "properties")
+_WRAPPER_KEYS = ("", "arguments", "args", "input", "kwargs", "parameters", "properties")
 # With any of these, `properties` may not list every name that an object takes.
-_OPENERS = frozenset(
+_OPEN_KEYWORDS = frozenset(
     {"additionalProperties", "unevaluatedProperties", "patternProperties", "dependentSchemas"}
     | {"$ref", "allOf", "anyOf", "oneOf", "if"}
 )
 _NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _LIKE_A_LIST = re.compile(r'\A\s*["\[]|[,\n，、]')
-_EXACT_FLOATS = 2**53  # above this, a float may not be the whole number that was written
-_SHOWN_CHARS = 200  # of a refused value: enough for the model to know which one is meant
+_EXACT_FLOATS = 2**53  # Above this, a float may not be the whole number that was written.
+_SHOWN_CHARS = 200  # This much of a refused value tells the model which one is meant.
 
 
 class BadArguments(ValueError):
@@ -50,16 +50,16 @@ class BadArguments(ValueError):
 
 
 def arguments_for(call: ToolCall, schema: Json) -> Json:
-    """A copy, so that the log keeps what the model wrote. Raises BadArguments."""
+    """A converted copy, so that the log keeps what the model wrote. Raises BadArguments."""
     if call.malformed:
-        raise BadArguments(f"They are cut off or not a JSON object: {_syntax_fault(call)}")
-    arguments = _Reader(schema, call).read(_unwrapped(call.args, schema), schema, ())
+        raise BadArguments(f"They are cut off or not a JSON object: {_syntax_error(call)}")
+    arguments = _Converter(schema, call).read(_unwrapped(call.args, schema), schema, ())
     copy: Json = _copied(arguments)
     return copy
 
 
-class _Reader:
-    """Each method returns the very value that it was given, if that needs no change."""
+class _Converter:
+    """Each method returns the same object that it was given, if that needs no change."""
 
     def __init__(self, root: Json, call: ToolCall) -> None:
         self._root, self._call = root, call
@@ -81,7 +81,7 @@ class _Reader:
         if kind in _TYPE_NAMES.values() and not _has_type(value, kind):
             value = self._convert(value, kind, schema, path)
         if choices and value not in choices:
-            raise _refusal(" or ".join(map(repr, choices)), value, path)
+            raise _mismatch(" or ".join(map(repr, choices)), value, path)
         if isinstance(value, dict):
             return self._read_object(value, schema, path)
         return self._read_array(value, schema, path) if isinstance(value, list) else value
@@ -96,31 +96,31 @@ class _Reader:
         return target
 
     def _read_union(self, value: Any, branches: Iterable[Any], path: _Path) -> Any:
-        readings, faults = [], []
+        candidates, errors = [], []
         for branch in branches:
             try:
-                reading = self.read(value, branch, path)
-            except BadArguments as fault:
-                faults.append(str(fault))
+                candidate = self.read(value, branch, path)
+            except BadArguments as error:
+                errors.append(str(error))
                 continue
-            if reading is value:
+            if candidate is value:
                 return value
-            readings.append(reading)
-        if not readings:
-            raise BadArguments(", or ".join(dict.fromkeys(faults)))
-        # Where one value or a list will do, one value is not a list of one.
-        readings = [r for r in readings if not isinstance(r, list)] or readings
-        if len(set(map(to_json, readings))) > 1:
-            raise _refusal("of exactly one of its types", value, path)
-        return readings[0]
+            candidates.append(candidate)
+        if not candidates:
+            raise BadArguments(", or ".join(dict.fromkeys(errors)))
+        # If the schema allows a single value or a list, a single value is not wrapped in a list.
+        candidates = [r for r in candidates if not isinstance(r, list)] or candidates
+        if len(set(map(to_json, candidates))) > 1:
+            raise _mismatch("of exactly one of its types", value, path)
+        return candidates[0]
 
     def _read_object(self, value: Json, schema: Json, path: _Path) -> Json:
         properties = schema.get("properties") or {}
         required = names if isinstance(names := schema.get("required"), list) else ()
         others = None if "patternProperties" in schema else schema.get("additionalProperties")
         # A misspelt argument that the tool ignored, such as `dryrun`, could do harm.
-        is_closed = others is False or (not path and _lists_its_names(schema))
-        result, faults = {}, []
+        is_closed = others is False or (not path and _lists_all_keys(schema))
+        result, errors = {}, []
         for name, item in value.items():
             try:
                 if is_closed and name not in properties and name not in required:
@@ -128,15 +128,15 @@ class _Reader:
                     reason = f"Extra inputs are not permitted (it takes {known})"
                     raise BadArguments(reason, (*path, name))
                 result[name] = self.read(item, properties.get(name, others), (*path, name))
-            except BadArguments as fault:
-                if name in properties and name not in required and _is_nothing(item):
-                    continue  # it is left out, so its default applies
-                if path:  # going on would take exponential time in nested unions
+            except BadArguments as error:
+                if name in properties and name not in required and _is_null(item):
+                    continue  # It is left out, so its default applies.
+                if path:  # Going on would take exponential time in nested unions.
                     raise
-                faults.append(fault)
-        faults += [BadArguments("Field required", (*path, n)) for n in required if n not in value]
-        if faults:
-            raise BadArguments("; ".join(map(str, faults)))
+                errors.append(error)
+        errors += [BadArguments("Field required", (*path, n)) for n in required if n not in value]
+        if errors:
+            raise BadArguments("; ".join(map(str, errors)))
         is_same = len(result) == len(value) and all(result[n] is value[n] for n in value)
         return value if is_same else result
 
@@ -151,53 +151,53 @@ class _Reader:
 
     def _convert(self, value: Any, kind: str, schema: Json, path: _Path) -> Any:
         with suppress(ValueError):
-            if _is_nothing(value):
-                if kind == "null" and value.strip():  # an empty one may as well mean the default
+            if _is_null(value):
+                if kind == "null" and value.strip():  # An empty text may mean the default instead.
                     return None
             elif kind == "string":
-                return self._spelling(value)
+                return self._as_written(value)
             elif _has_type(decoded := _DECODERS.get(kind, _decoded)(value), kind):
                 return decoded
         if kind == "array" and self._is_lone_item(value, schema, path):
             return [value]
-        raise _refusal(f"a valid {kind}", value, path)
+        raise _mismatch(f"a valid {kind}", value, path)
 
-    def _spelling(self, value: Any) -> str:
+    def _as_written(self, value: Any) -> str:
         """A number or a boolean as the model wrote it: version 3.10 is not 3.1."""
         if isinstance(value, int):
             return to_json(value).decode()
         if not isinstance(value, float):
             raise ValueError(value)
         numbers = _NUMBER.finditer(self._call.raw or self._call.arguments)
-        [spelling] = {n[0] for n in numbers if any(n.groups()) and float(n[0]) == value}
-        return spelling
+        [written] = {n[0] for n in numbers if any(n.groups()) and float(n[0]) == value}
+        return written
 
     def _is_lone_item(self, value: Any, schema: Json, path: _Path) -> bool:
         # For a list of lists, [1, 2] could be [[1, 2]] as well as [[1], [2]].
-        if _is_nothing(value) or not path or isinstance(path[-1], int):
+        if _is_null(value) or not path or isinstance(path[-1], int):
             return False
         items = self._resolve(schema.get("items"))
         items = items if isinstance(items, dict) else {}
         if items.get("type") == "object":
             with suppress(ValueError):
                 value = _decoded(value)
-        if isinstance(value, dict):  # as against a wrapper, such as {"item": [...]}
-            is_foreign = _lists_its_names(items) and value.keys() - items["properties"].keys()
-            return bool(value) and not is_foreign
+        if isinstance(value, dict):  # It may be a wrapper instead, such as {"item": [...]}.
+            has_unknown_keys = _lists_all_keys(items) and value.keys() - items["properties"].keys()
+            return bool(value) and not has_unknown_keys
         return not (isinstance(value, str) and _LIKE_A_LIST.search(value))
 
 
 def _has_type(value: Any, kind: str) -> bool:
-    name = _TYPE_NAMES.get(type(value), kind)  # a program may pass objects that JSON has not
+    name = _TYPE_NAMES.get(type(value), kind)  # A program may pass objects that are not JSON.
     return name == kind or (name, kind) == ("integer", "number")
 
 
-def _is_nothing(value: Any) -> bool:
-    return value is None or (isinstance(value, str) and value.strip() in _NOTHING)
+def _is_null(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and value.strip() in _NULL_TEXTS)
 
 
-def _lists_its_names(schema: Json) -> bool:
-    return bool(schema.get("properties")) and _OPENERS.isdisjoint(schema)
+def _lists_all_keys(schema: Json) -> bool:
+    return bool(schema.get("properties")) and _OPEN_KEYWORDS.isdisjoint(schema)
 
 
 def _decoded(value: Any) -> Any:
@@ -221,7 +221,7 @@ def _integer(value: Any) -> Any:
 
 
 def _boolean(value: Any) -> Any:
-    return _TRUTHS.get(str(value).strip().lower(), value)
+    return _BOOLEANS.get(str(value).strip().lower(), value)
 
 
 _DECODERS: dict[str, Callable[[Any], Any]] = {
@@ -233,12 +233,12 @@ _DECODERS: dict[str, Callable[[Any], Any]] = {
 
 
 def _unwrapped(arguments: Json, schema: Json) -> Json:
-    """The arguments without an envelope, if that cannot be an argument itself."""
+    """The arguments without a wrapper key, unless that key could be an argument itself."""
     while len(arguments) == 1:
         [(name, inner)] = arguments.items()
-        if name not in _ENVELOPES or name in (schema.get("properties") or ()):
+        if name not in _WRAPPER_KEYS or name in (schema.get("properties") or ()):
             break
-        if not _lists_its_names(schema) and schema.get("additionalProperties") is not False:
+        if not _lists_all_keys(schema) and schema.get("additionalProperties") is not False:
             break
         try:
             arguments = inner if isinstance(inner, dict) else loose_json.load_arguments(str(inner))
@@ -253,13 +253,13 @@ def _copied(value: Any) -> Any:
     return list(map(_copied, value)) if type(value) is list else value
 
 
-def _refusal(wanted: str, value: Any, path: _Path) -> BadArguments:
+def _mismatch(wanted: str, value: Any, path: _Path) -> BadArguments:
     return BadArguments(
         f"Input should be {wanted}, not {one_line(repr(value), _SHOWN_CHARS)}", path
     )
 
 
-def _syntax_fault(call: ToolCall) -> str:
+def _syntax_error(call: ToolCall) -> str:
     """Where the text goes wrong, which in a long call is far from its start."""
     text = call.raw or ""
     try:

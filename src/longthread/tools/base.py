@@ -13,7 +13,8 @@ from longthread.errors import ConfigError
 from longthread.messages import Json, Message, ToolCall, ToolMessage
 from longthread.tools.arguments import BadArguments, arguments_for
 
-_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+MAX_NAME_CHARS = 64  # Providers refuse longer names.
+_NAME = re.compile(rf"[A-Za-z0-9_-]{{1,{MAX_NAME_CHARS}}}")
 
 
 class ToolError(Exception):
@@ -72,7 +73,7 @@ class Tool:
             return failure(call, str(error))
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             if (task := asyncio.current_task()) and task.cancelling():
-                raise  # the run is being cancelled, as against something inside the tool
+                raise  # The run itself is being cancelled, rather than a task inside the tool.
             if deadline.expired():
                 return failure(
                     call, f"timed out after {seconds:g} s; it may still have had effects"
@@ -81,7 +82,7 @@ class Tool:
 
 
 class ToolLoader(ABC):
-    """A source whose tools have to be fetched. An agent asks it at the start of each run."""
+    """A source whose tools have to be fetched. An agent loads them at the start of each run."""
 
     @abstractmethod
     async def load_tools(self) -> list[Tool]: ...
@@ -102,7 +103,7 @@ def _as_result(value: Any, call: ToolCall) -> ToolMessage:
 
 
 def _as_content(value: Any) -> tuple[str, bool]:
-    """The text, and whether it is JSON that was written here."""
+    """The text, and whether it is JSON that this function serialised."""
     if isinstance(value, str):
         return value, False
     if isinstance(value, bytes):
@@ -113,5 +114,5 @@ def _as_content(value: Any) -> tuple[str, bool]:
 
     try:
         return to_json(value, fallback=str).decode(), True
-    except ValueError:  # the tool has done its work; do not report a failure
+    except ValueError:  # The tool has done its work, so this must not become a failure.
         return repr(value), False

@@ -105,8 +105,8 @@ def _entry(
 def _without(lines: list[str], taken: set[int]) -> str:
     kept: list[str] = []
     for index, line in enumerate(lines):
-        doubles_a_gap = index - 1 in taken and not line.strip() and not "".join(kept[-1:]).strip()
-        if index not in taken and not doubles_a_gap:
+        is_second_blank = index - 1 in taken and not line.strip() and not "".join(kept[-1:]).strip()
+        if index not in taken and not is_second_blank:
             kept.append(line)
     return "\n".join(kept).strip()
 

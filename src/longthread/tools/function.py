@@ -34,6 +34,7 @@ Function = Callable[..., Any]
 _Kind = inspect.Parameter
 _SUBSCHEMA_MAPS = ("properties", "$defs", "patternProperties")
 _LITERALS = ("default", "const", "enum", "examples")
+_MAX_REPORTED_ERRORS = 20  # A long list can fail in every item, and the model pays to read each.
 
 
 class _Interface(NamedTuple):
@@ -92,7 +93,7 @@ def tool(
         result = call() if is_async else await runtime.in_thread(call)
         if inspect.isasyncgen(result):
             return [item async for item in result]
-        if inspect.isgenerator(result):  # its body has yet to run
+        if inspect.isgenerator(result):  # Its body has yet to run, and may block.
             return await runtime.in_thread(functools.partial(list, result))
         return await result if inspect.isawaitable(result) else result
 
@@ -101,7 +102,7 @@ def tool(
 
 
 def _interface(function: Function, source: Function) -> _Interface:
-    """Kept for a plain function, as pydantic takes a millisecond and agents come and go."""
+    """Cached for plain functions, since pydantic is slow and each new agent would repeat this."""
     docstring = _docstring(source)
     known = _interfaces.get(function) if inspect.isfunction(function) else None
     if known and known.docstring == docstring:
@@ -131,7 +132,7 @@ def _docstring(source: Function) -> str:
 
 
 def _parameters(function: Function) -> list[inspect.Parameter]:
-    """Those that the model fills in: not `*args`, `**kwargs`, or what a partial has bound."""
+    """The parameters for the model: not `*args`, `**kwargs`, or those that a partial has bound."""
     bound = function.keywords if isinstance(function, functools.partial) else {}
     parameters = [
         parameter
@@ -146,7 +147,7 @@ def _parameters(function: Function) -> list[inspect.Parameter]:
 
 
 def _globals_of(function: Any) -> dict[str, Any]:
-    """Those of the module in which its parameters were written."""
+    """The globals of the module in which the function's parameters were written."""
     function = inspect.unwrap(function)
     if isinstance(function, functools.partial):
         return _globals_of(function.func)
@@ -170,8 +171,8 @@ def _arguments_model(parameters: list[inspect.Parameter]) -> type[BaseModel]:
 
 def faults_of(error: ValidationError) -> str:
     """What is wrong, in words for the model that wrote it."""
-    faults = error.errors()[:20]
-    return "; ".join(f"{'.'.join(map(str, f['loc']))}: {f['msg']}".lstrip(": ") for f in faults)
+    errors = error.errors()[:_MAX_REPORTED_ERRORS]
+    return "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}".lstrip(": ") for e in errors)
 
 
 def without_titles(schema: Any) -> Any:
@@ -182,7 +183,7 @@ def without_titles(schema: Any) -> Any:
         return schema
     result: Json = {}
     for key, value in schema.items():
-        if key in _SUBSCHEMA_MAPS:  # whose keys are names, and "title" may be one
+        if key in _SUBSCHEMA_MAPS:  # Their keys are names, and "title" may be one.
             result[key] = {name: without_titles(sub) for name, sub in value.items()}
         elif key in _LITERALS:
             result[key] = value

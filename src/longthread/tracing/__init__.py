@@ -1,4 +1,7 @@
-"""Spans in the OpenInference conventions. Unless tracing is on, they do and import nothing."""
+"""OpenTelemetry spans in the OpenInference conventions.
+
+While tracing is off, these functions do nothing and OpenTelemetry is not imported.
+"""
 
 from __future__ import annotations
 
@@ -44,7 +47,7 @@ def retrieval(name: str, query: str) -> AbstractContextManager[Span | None]:
 
 
 def carrier() -> dict[str, str]:
-    """The headers with which another process can carry on the current trace."""
+    """The headers with which another process can continue the current trace."""
     if not enabled():
         return {}
     from longthread.tracing.spans import inject
@@ -53,7 +56,7 @@ def carrier() -> dict[str, str]:
 
 
 def resumed(headers: Mapping[str, str]) -> AbstractContextManager[None]:
-    """Carry on, in a `with` block, the trace that the headers name."""
+    """Continue, in a `with` block, the trace that the headers name."""
     if "traceparent" not in headers or not enabled():
         return _OFF
     from longthread.tracing.spans import extracted

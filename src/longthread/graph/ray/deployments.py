@@ -19,9 +19,9 @@ from longthread.graph.events import (
     listening,
     streamed,
 )
-from longthread.graph.nodes import Chainable, Node, map_nodes
+from longthread.graph.interpreter import PreparedNode
+from longthread.graph.parts import BaseNode, Part, map_nodes
 from longthread.graph.runner import Runner
-from longthread.graph.steps import Step
 
 with needs_extra("ray"):
     from ray import serve
@@ -31,10 +31,12 @@ with needs_extra("ray"):
     from starlette.responses import Response
 
     from longthread.graph.ray import http
-    from longthread.graph.ray.shipping import pack
+    from longthread.graph.ray.pickling import pack
 
 _RUNNER = "runner"
-# Not the collector's headers, which hold its key.
+# Nodes mostly wait for I/O, so Ray's default of five requests at a time is far too few.
+_MAX_ONGOING_REQUESTS = 100
+# These are passed to the replicas. The collector's headers are not, because they hold its key.
 _TRACING_VARIABLES = (
     "LONGTHREAD_ENABLE_TRACING",
     "LONGTHREAD_TRACE_CONTENT",
@@ -46,33 +48,37 @@ _TRACING_VARIABLES = (
 
 
 def application(
-    graph: Chainable,
+    graph: Part,
     callbacks: Sequence[BaseCallback],
     single_deployment: bool,
     runner_options: Mapping[str, Any],
 ) -> serve.Application:
-    Runner(graph, callbacks)  # a mistake is clearer here than in a replica's log
-    hosts: dict[str, serve.Application] = {}
-    stand_ins: dict[int, _StandIn] = {}
+    Runner(graph, callbacks)  # Check it now, since an error in a replica's log is easily missed.
+    deployments: dict[str, serve.Application] = {}
+    remote_nodes: dict[int, _RemoteNode] = {}
 
-    def deploy(node: Node) -> _StandIn:
-        if id(node) not in stand_ins:
+    def deploy(node: BaseNode) -> _RemoteNode:
+        if id(node) not in remote_nodes:
             name = re.sub(r"[^\w-]", "_", node.name, flags=re.ASCII)
-            while name in hosts or name == _RUNNER:
-                name += f"_{len(hosts)}"
-            hosts[name] = _bind(_Host, name, node.ray_options or {}, pack(node, node.name))
-            stand_ins[id(node)] = _StandIn(name, node.name, node.kind, node.metadata)
-        return stand_ins[id(node)]
+            while name in deployments or name == _RUNNER:
+                name += f"_{len(deployments)}"
+            deployments[name] = _bind(
+                _NodeReplica, name, node.ray_options or {}, pack(node, node.name)
+            )
+            remote_nodes[id(node)] = _RemoteNode(name, node.name, node.kind, node.metadata)
+        return remote_nodes[id(node)]
 
     plan = graph if single_deployment else map_nodes(graph, deploy)
-    return _bind(_Ingress, _RUNNER, runner_options, pack((plan, callbacks), "the graph"), hosts)
+    return _bind(
+        _Ingress, _RUNNER, runner_options, pack((plan, callbacks), "the graph"), deployments
+    )
 
 
 def _bind(cls: type, name: str, options: Mapping[str, Any], *arguments: Any) -> serve.Application:
-    # Nodes mostly wait. With Ray's own defaults, a graph of more nodes than cores never starts,
-    # and a replica takes five requests at a time.
+    # With Ray's default of one CPU a replica, a graph of more nodes than cores would never start.
     actor = {"num_cpus": 0, **options.get("ray_actor_options", {})}
-    settings = {"name": name, "max_ongoing_requests": 100, **options, "ray_actor_options": actor}
+    defaults = {"name": name, "max_ongoing_requests": _MAX_ONGOING_REQUESTS}
+    settings = {**defaults, **options, "ray_actor_options": actor}
     variables = {key: os.environ[key] for key in _TRACING_VARIABLES if key in os.environ}
     try:
         deployment = serve.deployment(**settings)(cls)
@@ -82,16 +88,16 @@ def _bind(cls: type, name: str, options: Mapping[str, Any], *arguments: Any) -> 
     return bound
 
 
-class _Host:
+class _NodeReplica:
     """A replica of one node."""
 
     def __init__(self, variables: dict[str, str], packed: bytes) -> None:
         os.environ.update(variables)
-        self._step = Step(pickle.loads(packed))
+        self._node = PreparedNode(pickle.loads(packed))
 
     async def apply(self, value: Any, headers: dict[str, str]) -> Any:
         with tracing.resumed(headers):
-            return await self._step.apply(value)
+            return await self._node.apply(value)
 
     async def stream(self, value: Any, headers: dict[str, str]) -> AsyncGenerator[Any, None]:
         """Yields (False, event) for each of the node's events, then (True, output)."""
@@ -105,7 +111,7 @@ class _Host:
                 yield item
 
 
-class _StandIn(Node):
+class _RemoteNode(BaseNode):
     """What the interpreter runs in place of a node that has a deployment."""
 
     def __init__(self, deployment: str, name: str, kind: Any, metadata: Any) -> None:
@@ -133,13 +139,13 @@ class _StandIn(Node):
 
 
 class _Ingress:
-    """The application's front: the methods of its handle, and its HTTP endpoint."""
+    """The application's entry point: the methods of its handle, and its HTTP endpoint."""
 
     def __init__(
         self, variables: dict[str, str], packed: bytes, handles: dict[str, DeploymentHandle[Any]]
     ) -> None:
-        def connect(node: Node) -> Node:
-            if isinstance(node, _StandIn):
+        def connect(node: BaseNode) -> BaseNode:
+            if isinstance(node, _RemoteNode):
                 node.connect(handles)
             return node
 

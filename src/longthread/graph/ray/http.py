@@ -17,7 +17,7 @@ from longthread.graph.events import GraphEvent
 from longthread.graph.runner import Runner
 from longthread.render import as_json
 
-_MOST_MEGABYTES = 16
+_MAX_MEGABYTES = 16  # A request's body is held in memory whole.
 
 
 async def answer(runner: Runner, request: Request) -> Response:
@@ -44,8 +44,8 @@ async def _read(request: Request) -> Any:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
-        if len(body) > _MOST_MEGABYTES << 20:
-            raise HTTPException(413, f"the input is larger than {_MOST_MEGABYTES} MB")
+        if len(body) > _MAX_MEGABYTES << 20:
+            raise HTTPException(413, f"the input is larger than {_MAX_MEGABYTES} MB")
     is_json = request.headers.get("content-type", "").lower().startswith("application/json")
     try:
         return msgspec.json.decode(body) if is_json else body.decode()

@@ -1,4 +1,4 @@
-"""The client that users hold: any number of servers, and what they offer."""
+"""The public client, which gathers the tools, prompts and resources of any number of servers."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class MCPPromptInfo:
-    """A prompt on offer. Each of its arguments has a name, a description and `required`."""
+    """A prompt that a server lists. Each argument has a name, a description and `required`."""
 
     name: str
     server: str
@@ -32,7 +32,7 @@ class MCPPromptInfo:
 
 @dataclass(frozen=True)
 class MCPResourceInfo:
-    """A resource on offer."""
+    """A resource that a server lists."""
 
     uri: str
     server: str
@@ -64,7 +64,7 @@ class MCPClient(ToolLoader):
         found = read_servers({} if servers is None else servers)
         self._connections = {server.name: Connection(server, timeout) for server in found}
         self._prefixed = tool_name_prefix
-        self._catalogues: dict[Kind, list[Any]] = {}
+        self._lists: dict[Kind, list[Any]] = {}
 
     def __repr__(self) -> str:
         return f"MCPClient({', '.join(self._connections)})"
@@ -102,7 +102,7 @@ class MCPClient(ToolLoader):
     def __exit__(self, *_: object) -> None:
         runtime.run(self.disconnect())
 
-    # Catalogues, each fetched once unless `reload` is given
+    # Each list is fetched once, unless `reload` is given.
 
     async def load_tools(self, *, reload: bool = False) -> list[Tool]:
         owners: dict[str, str] = {}
@@ -141,7 +141,7 @@ class MCPClient(ToolLoader):
     get_tools, get_prompts, get_resources = load_tools, load_prompts, load_resources
 
     async def load(self, *, reload: bool = False) -> None:
-        """Fetch all three catalogues."""
+        """Fetch the lists of tools, prompts and resources."""
         await self.load_tools(reload=reload)
         await self.load_prompts(reload=reload)
         await self.load_resources(reload=reload)
@@ -160,15 +160,15 @@ class MCPClient(ToolLoader):
 
     @property
     def loaded(self) -> bool:
-        return "tools" in self._catalogues
+        return "tools" in self._lists
 
     @property
     def prompts_loaded(self) -> bool:
-        return "prompts" in self._catalogues
+        return "prompts" in self._lists
 
     @property
     def resources_loaded(self) -> bool:
-        return "resources" in self._catalogues
+        return "resources" in self._lists
 
     # Contents
 
@@ -182,7 +182,7 @@ class MCPClient(ToolLoader):
 
         connection = await self._pick(server, name, owners)
         texts = {key: str(value) for key, value in (arguments or {}).items()}
-        result = await connection.ask(lambda client: client.get_prompt(name, texts))
+        result = await connection.request(lambda client: client.get_prompt(name, texts))
         return [as_message(message) for message in result.messages]
 
     async def get_resource(self, uri: str, *, server: str | None = None) -> list[str | bytes]:
@@ -192,7 +192,7 @@ class MCPClient(ToolLoader):
             return [item.server for item in await self.load_resources() if item.uri == uri]
 
         connection = await self._pick(server, uri, owners)
-        result = await connection.ask(lambda client: client.read_resource(uri))
+        result = await connection.request(lambda client: client.read_resource(uri))
         contents: list[Any] = result.contents
         return [c.text if hasattr(c, "text") else base64.b64decode(c.blob) for c in contents]
 
@@ -215,9 +215,9 @@ class MCPClient(ToolLoader):
     async def _load(
         self, kind: Kind, make: Callable[[Connection, Any], T | None], reload: bool
     ) -> list[T]:
-        if reload or kind not in self._catalogues:
-            lists = await self._each(lambda connection: connection.catalogue(kind))
-            self._catalogues[kind] = [
+        if reload or kind not in self._lists:
+            lists = await self._each(lambda connection: connection.list_all(kind))
+            self._lists[kind] = [
                 made
                 for connection, items in zip(self._connections.values(), lists, strict=True)
                 for item in items
@@ -226,12 +226,12 @@ class MCPClient(ToolLoader):
         return self._loaded(kind)
 
     def _loaded(self, kind: Kind) -> list[Any]:
-        if kind not in self._catalogues:
+        if kind not in self._lists:
             raise ConfigError(f"the {kind} are not loaded yet: await load_{kind}() first")
-        return list(self._catalogues[kind])
+        return list(self._lists[kind])
 
     async def _each(self, action: Callable[[Connection], Awaitable[T]]) -> list[T]:
-        """Do something with all servers at once. One failure ends the others' waits."""
+        """Do something with all servers at once. One failure cancels the rest."""
         tasks = [asyncio.ensure_future(action(c)) for c in self._connections.values()]
         try:
             return await asyncio.gather(*tasks)

@@ -1,4 +1,4 @@
-"""Requests to one server, from any loop. It connects when it has to."""
+"""Sends requests to one server from any event loop, connecting and reconnecting as needed."""
 
 from __future__ import annotations
 
@@ -14,41 +14,41 @@ from longthread.tools.mcp.servers import Server
 if TYPE_CHECKING:
     from mcp import Client
 
-    from longthread.tools.mcp.link import Link
+    from longthread.tools.mcp.transport import Transport
 
 T = TypeVar("T")
 Kind = Literal["tools", "prompts", "resources"]
 
-_MOST_PAGES = 1_000
+_MAX_PAGES = 1_000  # A faulty server could hand out new cursors for ever.
 
 
 class Connection:
     def __init__(self, server: Server, timeout: float) -> None:
         self.server = server
-        self.instructions = ""  # known once a catalogue has been fetched
+        self.instructions = ""  # They are known once a list has been fetched.
         self._timeout = timeout
-        self._link: Link | None = None
+        self._transport: Transport | None = None
 
     @property
     def connected(self) -> bool:
-        return self._link is not None and self._link.connected
+        return self._transport is not None and self._transport.connected
 
     async def open(self) -> None:
         async def nothing(client: Client) -> None: ...
 
-        await self.ask(nothing)
+        await self.request(nothing)
 
     async def close(self) -> None:
-        if self._link:
-            await runtime.on_library_loop(self._link.close())
+        if self._transport:
+            await runtime.on_library_loop(self._transport.close())
 
-    async def ask(self, request: Callable[[Client], Awaitable[T]], *, timed: bool = True) -> T:
-        if self._link is None:
-            with needs_extra("mcp"):  # the SDK is slow to import, and no loop should wait for it
-                await runtime.in_thread(lambda: import_module("longthread.tools.mcp.link"))
-        return await runtime.on_library_loop(self._ask(request, self._timeout if timed else None))
+    async def request(self, send: Callable[[Client], Awaitable[T]], *, timed: bool = True) -> T:
+        if self._transport is None:
+            with needs_extra("mcp"):  # The SDK is slow to import, and would stall the event loop.
+                await runtime.in_thread(lambda: import_module("longthread.tools.mcp.transport"))
+        return await runtime.on_library_loop(self._request(send, self._timeout if timed else None))
 
-    async def catalogue(self, kind: Kind) -> list[Any]:
+    async def list_all(self, kind: Kind) -> list[Any]:
         """Every page of a list, with each item once."""
 
         async def pages(client: Client) -> list[Any]:
@@ -57,28 +57,30 @@ class Connection:
                 return []
             items: dict[str, Any] = {}
             cursor: str | None = None
-            asked: set[str | None] = set()
-            while cursor not in asked:  # the last page's cursor is None, as the first one's was
-                if len(asked) == _MOST_PAGES:
-                    raise ValueError(f"its {kind} run past {_MOST_PAGES:,} pages")
-                asked.add(cursor)
+            seen: set[str | None] = set()
+            while cursor not in seen:  # The last page's cursor is None, as the first one's was.
+                if len(seen) == _MAX_PAGES:
+                    raise ValueError(f"its {kind} run past {_MAX_PAGES:,} pages")
+                seen.add(cursor)
                 page = await getattr(client, f"list_{kind}")(cursor=cursor)
                 for item in getattr(page, kind):
                     items.setdefault(item.uri if kind == "resources" else item.name, item)
                 cursor = page.next_cursor or None
             return list(items.values())
 
-        return await self.ask(pages)
+        return await self.request(pages)
 
-    async def _ask(self, request: Callable[[Client], Awaitable[T]], timeout: float | None) -> T:
-        from longthread.tools.mcp.link import Link, SessionExpired
+    async def _request(self, send: Callable[[Client], Awaitable[T]], timeout: float | None) -> T:
+        from longthread.tools.mcp.transport import SessionExpired, Transport
 
         async def attempt() -> T:
-            if self._link is None or not self._link.usable:
-                self._link = Link(self.server, self._timeout)
-                weakref.finalize(self, self._link.stop)  # a dropped client leaves no process
-            async with self._link.use(timeout) as client:
-                return await request(client)
+            if self._transport is None or not self._transport.usable:
+                self._transport = Transport(self.server, self._timeout)
+                weakref.finalize(
+                    self, self._transport.stop
+                )  # This ends the process with the client.
+            async with self._transport.use(timeout) as client:
+                return await send(client)
 
         try:
             return await attempt()

@@ -1,33 +1,37 @@
-"""A server's tools and content, in Longthread's terms."""
+"""Converts a server's tools, results and prompts into Longthread's tools and messages."""
 
 from __future__ import annotations
 
 import base64
 import hashlib
+import json
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from longthread.errors import MCPError
 from longthread.messages import AIMessage, HumanMessage, Json, Message, ToolMessage, to_json
 from longthread.text import well_formed_data
-from longthread.tools.base import Tool, ToolError
+from longthread.tools.base import MAX_NAME_CHARS, Tool, ToolError
 from longthread.tools.mcp.connection import Connection
 from longthread.tools.mcp.servers import Server
-from longthread.tools.mcp.structured import is_repeated
 
 if TYPE_CHECKING:
     from mcp import types
 
-_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # what providers take
+_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # Providers accept these.
 _TEXT_TYPE = re.compile(r"text/|.*[/+](?:json|xml|yaml)\b")
+# Structured content once had to be an object, so SDKs and servers put other values under a key.
+_WRAPPERS = ({"result"}, {"content"})
+_HASH_CHARS = 8  # This is enough to keep one agent's tools distinct.
 
 
 def as_tool(connection: Connection, remote: types.Tool, prefix: str) -> Tool:
     async def run(arguments: Json) -> Message:
         arguments = well_formed_data(arguments)
         try:
-            result = await connection.ask(
+            result = await connection.request(
                 lambda client: client.call_tool(remote.name, arguments), timed=False
             )
         except MCPError as error:
@@ -36,7 +40,7 @@ def as_tool(connection: Connection, remote: types.Tool, prefix: str) -> Tool:
 
     hints = remote.annotations
     return Tool(
-        _legal(prefix + remote.name),
+        _valid_name(prefix + remote.name),
         remote.description or remote.title or "",
         {"type": "object", "properties": {}, **remote.input_schema},
         run,
@@ -62,7 +66,7 @@ def _as_result(result: types.CallToolResult, server: Server) -> Message:
     parts = [part for block in result.content for part in _parts(block)]
     # Servers are meant to repeat structured content as text, and it should be paid for once.
     data = result.structured_content
-    structured = data is not None and not is_repeated(data, result.content)
+    structured = data is not None and not _is_repeated(data, result.content)
     if structured:
         parts.append(_text(to_json(data).decode()))
     if result.is_error:
@@ -73,12 +77,13 @@ def _as_result(result: types.CallToolResult, server: Server) -> Message:
     return _message(ToolMessage, parts, is_error=result.is_error, structured=structured)
 
 
-def _legal(name: str) -> str:
+def _valid_name(name: str) -> str:
     """A name that providers take. A changed one ends in a hash, to stay distinct and stable."""
-    legal = re.sub(r"[^A-Za-z0-9_-]", "_", name)
-    if legal == name and 0 < len(name) <= 64:
+    valid = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    if valid == name and 0 < len(name) <= MAX_NAME_CHARS:
         return name
-    return f"{legal[:55]}_{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:8]}"
+    suffix = "_" + hashlib.sha256(name.encode(errors="replace")).hexdigest()[:_HASH_CHARS]
+    return valid[: MAX_NAME_CHARS - len(suffix)] + suffix
 
 
 def _message(kind: type[Message], parts: list[Json], **fields: Any) -> Message:
@@ -116,3 +121,40 @@ def _binary(mime_type: str | None, encoded: str) -> Json:
 
 def _text(text: str) -> Json:
     return {"type": "text", "text": text}
+
+
+if TYPE_CHECKING:
+    from mcp import types
+
+
+def _is_repeated(data: Any, blocks: Sequence[types.ContentBlock]) -> bool:
+    """Whether one block holds all the data or, for a list, each block holds one item."""
+    is_wrapped = isinstance(data, dict) and set(data) in _WRAPPERS
+    for value in [data, *data.values()] if is_wrapped else [data]:
+        if any(_holds(block, value) for block in blocks):
+            return True
+        is_spread = blocks and isinstance(value, list) and len(value) == len(blocks)
+        if is_spread and all(map(_holds, blocks, value)):
+            return True
+    return False
+
+
+def _holds(block: types.ContentBlock, value: Any) -> bool:
+    if _equal(value, block.model_dump(mode="json", by_alias=True, exclude_none=True)):
+        return True
+    text = getattr(block.resource if block.type == "resource" else block, "text", None)
+    try:
+        return text is not None and (text == value or _equal(json.loads(text), value))
+    except (ValueError, RecursionError):
+        return False
+
+
+def _equal(first: Any, second: Any) -> bool:
+    """Compare as JSON does, where true is not 1."""
+    if first != second:
+        return False
+    if isinstance(first, dict):
+        return all(_equal(item, second[key]) for key, item in first.items())
+    if isinstance(first, list):
+        return all(map(_equal, first, second))
+    return isinstance(first, bool) == isinstance(second, bool)

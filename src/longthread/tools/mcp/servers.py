@@ -19,8 +19,8 @@ from longthread.messages import Json, to_json
 
 Servers = Mapping[str, Any] | str | os.PathLike[str]
 
-_MOST_BYTES = 5_000_000
-_SHORTEST_SECRET = 4  # hiding every "1" would make an error unreadable
+_MAX_FILE_BYTES = 5_000_000  # A larger file is no list of servers, and is refused unparsed.
+_MIN_SECRET_CHARS = 4  # Hiding every "1" would make an error unreadable.
 _ALIASES = {"type": "transport", "serverUrl": "url", "httpUrl": "url"}
 _VARIABLE = re.compile(r"\$\{(?:env:)?([^${}]+?)(?::-([^${}]*))?\}")
 _STRING = r'("(?:\\.|[^"\\])*+"?)'
@@ -65,7 +65,7 @@ class Server:
 
     def redact(self, text: str) -> str:
         for secret in sorted(self._secrets, key=len, reverse=True):
-            if len(secret) >= _SHORTEST_SECRET:
+            if len(secret) >= _MIN_SECRET_CHARS:
                 in_json = to_json(secret).decode()[1:-1]
                 text = text.replace(secret, "***").replace(in_json, "***")
         return text
@@ -154,15 +154,15 @@ def _is_table(value: object) -> bool:
 
 def _read(path: Path) -> Any:
     """JSON, with the comments and trailing commas that editors allow."""
-    if str(path).startswith(("http:", "https:", "{")):  # echoing it could show a key
+    if str(path).startswith(("http:", "https:", "{")):  # Echoing this could show a key.
         raise ConfigError("MCP servers are named in a JSON file: give its path")
     try:
         with path.open("rb") as file:
-            data = file.read(_MOST_BYTES + 1)
-        if len(data) > _MOST_BYTES:
-            raise ValueError(f"it is larger than {_MOST_BYTES:,} bytes")
+            data = file.read(_MAX_FILE_BYTES + 1)
+        if len(data) > _MAX_FILE_BYTES:
+            raise ValueError(f"it is larger than {_MAX_FILE_BYTES:,} bytes")
         text = data.decode(json.detect_encoding(data))
-        for extra in (_COMMENT, _TRAILING_COMMA):  # blanked, so that errors keep their positions
+        for extra in (_COMMENT, _TRAILING_COMMA):  # Blanking keeps the positions in errors right.
             text = extra.sub(lambda match: match[1] or re.sub(".", " ", match[0]), text)
         return json.loads(text, object_pairs_hook=_without_repeats)
     except OSError as error:

@@ -1,4 +1,4 @@
-"""One spell of being connected to a server, owned by one task on the library's loop.
+"""One open connection to a server, owned by one task on the library's event loop.
 
 The SDK's contexts must be left by the task that entered them, in order. So a task of its own
 enters them and waits, and everyone else only sends requests or asks it to stop.
@@ -31,11 +31,13 @@ from longthread.errors import MCPError
 from longthread.text import one_line, without_colour
 from longthread.tools.mcp.servers import Server
 
-_MOST_EVENT_BYTES = 64 * 2**20  # the SDK's own limit is smaller than a screenshot
-_STDERR_KEPT, _STDERR_SHOWN = 16_384, 400
+_MAX_EVENT_BYTES = 64 * 2**20  # The SDK's own limit is smaller than a screenshot.
+_STDERR_KEPT_BYTES = 16_384  # More is kept than shown, so that secrets are whole when redacted.
+_STDERR_SHOWN_CHARS = 400  # The last lines usually say why a server exited.
+_ERROR_CHARS = 300  # An error from the SDK may quote a whole response.
 _CLOSED = "the connection closed"
 
-_links: set[Link] = set()
+_transports: set[Transport] = set()
 
 # Without a handler, a banner on a server's stdout would put a traceback on the user's terminal.
 for _logger in ("mcp", "client"):
@@ -44,7 +46,7 @@ for _logger in ("mcp", "client"):
 
 def _without_secrets(record: logging.LogRecord) -> bool:
     """These loggers name the whole URL of a request, where a hosted server has its key."""
-    for server in [link.server for link in tuple(_links)]:
+    for server in [transport.server for transport in tuple(_transports)]:
         if server.url and str(urlsplit(server.url).hostname) in (text := record.getMessage()):
             record.msg, record.args = server.redact(text), ()
     return True
@@ -54,71 +56,71 @@ for _logger in ("httpx2", "mcp.client.sse", "mcp.client.streamable_http"):
     logging.getLogger(_logger).addFilter(_without_secrets)
 
 
-class Link:
+class Transport:
     def __init__(self, server: Server, timeout: float) -> None:
         self.server, self._timeout = server, timeout
         self._client: Client | None = None
-        self._settled = asyncio.Event()
+        self._ready_or_failed = asyncio.Event()
         self._scope = anyio.CancelScope(deadline=anyio.current_time() + timeout)
-        self._fault = self._refusal = ""
+        self._error = self._http_error = ""
         self._stderr = b""
-        self._owner = asyncio.create_task(self._own(), context=contextvars.Context())
-        _links.add(self)
+        self._task = asyncio.create_task(self._run(), context=contextvars.Context())
+        _transports.add(self)
 
     @property
     def usable(self) -> bool:
-        return self in _links and not self._scope.cancel_called
+        return self in _transports and not self._scope.cancel_called
 
     @property
     def connected(self) -> bool:
         return self._client is not None and self.usable
 
     def stop(self) -> None:
-        """Ask the owner to end. Any thread may call it."""
-        self._owner.get_loop().call_soon_threadsafe(self._scope.cancel)
+        """Cancel the task that owns the connection. Any thread may call this."""
+        self._task.get_loop().call_soon_threadsafe(self._scope.cancel)
 
     async def close(self) -> None:
-        if self in _links:
+        if self in _transports:
             self._scope.cancel()
-            await asyncio.wait([self._owner])
+            await asyncio.wait([self._task])
 
     @asynccontextmanager
     async def use(self, timeout: float | None) -> AsyncIterator[Client]:
         """The SDK's client, once it is ready. Every failure comes out as one `MCPError`."""
-        await self._settled.wait()
+        await self._ready_or_failed.wait()
         if self._client is None:
             raise self._ended("could not be started" if self.server.command else "cannot be used")
-        self._refusal = ""
+        self._http_error = ""
         try:
             async with asyncio.timeout(timeout):
                 yield self._client
             return
         except SessionNotFoundError:
             await self.close()
-            failure: MCPError = SessionExpired(self._say("forgot its session"))
+            failure: MCPError = SessionExpired(self._message("forgot its session"))
         except ConnectionClosedError:
             await self.close()
             failure = self._ended("was lost before it answered, and may have acted on the request")
         except TimeoutError:
-            failure = MCPError(self._say(f"gave no answer in {timeout:g} s"))
+            failure = MCPError(self._message(f"gave no answer in {timeout:g} s"))
         except Exception as error:
-            failure = MCPError(self._say(f"failed: {self._describe(error)}"))
-        raise failure  # out here, it has no hidden context that could hold a secret
+            failure = MCPError(self._message(f"failed: {self._describe(error)}"))
+        raise failure  # Outside `except`, it has no `__context__` that could hold a secret.
 
-    async def _own(self) -> None:
+    async def _run(self) -> None:
         try:
             async with AsyncExitStack() as stack:
-                transport = await self._transport(stack)
+                streams = await self._open_streams(stack)
                 with self._scope:
-                    async with transport as (read, write), anyio.create_task_group() as tasks:
+                    async with streams as (read, write), anyio.create_task_group() as tasks:
                         await self._serve(read, write, tasks)
             if self._client is None and anyio.current_time() >= self._scope.deadline:
-                self._fault = f"no answer in {self._timeout:g} s"
+                self._error = f"no answer in {self._timeout:g} s"
         except Exception as error:
-            self._fault = self._describe(error)
+            self._error = self._describe(error)
         finally:
-            _links.discard(self)
-            self._settled.set()
+            _transports.discard(self)
+            self._ready_or_failed.set()
 
     async def _serve(self, read: Any, write: Any, tasks: anyio.abc.TaskGroup) -> None:
         sender, receiver = anyio.create_memory_object_stream[Any]()
@@ -132,14 +134,14 @@ class Link:
 
         tasks.start_soon(relay)
         with sender, receiver:
-            # A result that strays from its schema is still of use, and the tool has acted.
+            # A result that breaks its schema is still of use, and the tool has already acted.
             client = Client(nullcontext((receiver, write)), cache=None, validate_tool_results=False)
             async with client:
                 self._client, self._scope.deadline = client, math.inf
-                self._settled.set()
+                self._ready_or_failed.set()
                 await anyio.sleep_forever()
 
-    async def _transport(self, stack: AsyncExitStack) -> Any:
+    async def _open_streams(self, stack: AsyncExitStack) -> Any:
         server = self.server
         if server.transport == "stdio":
             process = StdioServerParameters(
@@ -149,18 +151,18 @@ class Link:
         http = httpx2.AsyncClient(
             headers=server.headers,
             timeout=httpx2.Timeout(self._timeout, read=None),
-            event_hooks={"response": [self._note_refusal]},
+            event_hooks={"response": [self._record_http_error]},
         )
         if server.transport == "sse":
             return sse_client(
                 server.url,
                 httpx_client_factory=lambda headers=None, timeout=None, auth=None: http,
-                max_sse_event_size=_MOST_EVENT_BYTES,
+                max_sse_event_size=_MAX_EVENT_BYTES,
             )
         return streamable_http_client(
             server.url,
             http_client=await stack.enter_async_context(http),
-            max_sse_event_size=_MOST_EVENT_BYTES,
+            max_sse_event_size=_MAX_EVENT_BYTES,
         )
 
     @asynccontextmanager
@@ -169,57 +171,57 @@ class Link:
 
         def drain() -> None:
             with os.fdopen(source, "rb", buffering=0) as pipe:
-                while data := pipe.read(_STDERR_KEPT):
-                    self._stderr = (self._stderr + data)[-_STDERR_KEPT:]
+                while data := pipe.read(_STDERR_KEPT_BYTES):
+                    self._stderr = (self._stderr + data)[-_STDERR_KEPT_BYTES:]
 
         draining = asyncio.create_task(runtime.in_thread(drain))
         try:
             with os.fdopen(sink, "w") as file:
                 yield file
         finally:
-            await asyncio.wait([draining], timeout=1)  # a grandchild may hold the pipe open
+            await asyncio.wait([draining], timeout=1)  # The server's child may hold the pipe open.
             draining.cancel()
 
-    async def _note_refusal(self, response: httpx2.Response) -> None:
+    async def _record_http_error(self, response: httpx2.Response) -> None:
         """The SDK's errors leave out the status, which tells a wrong key from a wrong URL."""
         if response.request.method == "POST" or self.server.transport == "sse":
             status = f"HTTP {response.status_code} {response.reason_phrase}"
-            self._refusal = status if response.is_error else ""
+            self._http_error = status if response.is_error else ""
 
     def _describe(self, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         if isinstance(error, httpx2.HTTPStatusError):
             return f"HTTP {error.response.status_code} {error.response.reason_phrase}"
-        text = one_line(self.server.redact(str(error)), 300) or type(error).__name__
+        text = one_line(self.server.redact(str(error)), _ERROR_CHARS) or type(error).__name__
         if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
             host = urlsplit(self.server.url).netloc.rpartition("@")[2]
             return f"no connection to {host} ({text})"
-        return f"{self._refusal} ({text})" if self._refusal else text
+        return f"{self._http_error} ({text})" if self._http_error else text
 
     def _ended(self, what: str) -> MCPError:
-        text = self._say(f"{what}: {self._fault or _CLOSED}")
+        text = self._message(f"{what}: {self._error or _CLOSED}")
         stderr = self.server.redact(without_colour(self._stderr.decode(errors="replace")))
-        if last := " ".join(stderr.split())[-_STDERR_SHOWN:]:
+        if last := " ".join(stderr.split())[-_STDERR_SHOWN_CHARS:]:
             text += f". Its stderr ends: {last}"
         return MCPError(text)
 
-    def _say(self, what: str) -> str:
+    def _message(self, what: str) -> str:
         return f"MCP server {self.server.name!r} {what}"
 
 
 class SessionExpired(MCPError):
-    """The server turned a request away unread, so it is safe to send again."""
+    """The server rejected a request without reading it, so it is safe to send again."""
 
 
 @atexit.register
 def _close_all() -> None:
     async def close() -> None:
-        await asyncio.gather(*(link.close() for link in _links))
+        await asyncio.gather(*(transport.close() for transport in _transports))
 
-    if _links:
+    if _transports:
         runtime.run(close())
 
 
-if hasattr(os, "register_at_fork"):  # a child has none of the owners, and must connect afresh
-    os.register_at_fork(after_in_child=_links.clear)
+if hasattr(os, "register_at_fork"):  # A child has none of the tasks, and must reconnect.
+    os.register_at_fork(after_in_child=_transports.clear)
