@@ -11,8 +11,8 @@ from collections import Counter
 import numpy as np
 
 from benchmarks.memory.data import SETS, History, histories
-from longthread.memory.search.weights import WEIGHTS
-from longthread.memory.search.words import words
+from longthread.memory.search.analysis import words
+from longthread.memory.search.ranking import WEIGHTS
 
 _SHARES = {"LoCoMo": 1.0, "BEAM": 0.4, "MemDaily": 0.3}
 _LOOKUP_SHARE, _LOOKUPS = 0.1, 20
@@ -33,16 +33,16 @@ def lookups(history: History) -> list[tuple[str, set[int]]]:
     return random.Random(0).sample(every, min(_LOOKUPS, len(every)))
 
 
-def examples(db: str, embeddings: bool, chosen: list[History], ask) -> list:
+def examples(db: str, embeddings: bool, chosen: list[History], questions_of) -> list:
     """For each question, its candidates' signals, and which of them are evidence."""
     found = []
     for history in chosen:
         memory, ids = history.stored(db, embeddings)
-        for question, evidence in ask(history):
+        for question, evidence in questions_of(history):
             if shortlist := memory.searcher.candidates(question):
                 candidates, _ = shortlist
-                signals, absent = candidates.signals(), np.zeros(len(candidates.places))
-                listed = candidates.timeline.memory[candidates.places]
+                signals, absent = candidates.signals(), np.zeros(len(candidates.positions))
+                listed = candidates.timeline.memory[candidates.positions]
                 right = np.isin(listed, [ids[n] for n in evidence]) / len(evidence)
                 found.append((np.array([signals.get(name, absent) for name in WEIGHTS]).T, right))
     return found

@@ -16,7 +16,7 @@ from rich.console import Console
 from servers import Raw, Reply, delta, error, sse
 
 from longthread.cli.chat import markdown
-from longthread.cli.chat.defaults import LOCAL_MODEL, open_agent, open_thread
+from longthread.cli.chat.agent_setup import LOCAL_MODEL, open_agent, open_thread
 from longthread.models.providers import DEFAULT_MODELS, PROVIDERS
 from longthread.tokens import list_price
 

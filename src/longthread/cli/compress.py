@@ -9,9 +9,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from longthread.cli import files
-from longthread.cli.options import budget_option
-from longthread.cli.output import errors_as_one_line
+from longthread.cli.console import (
+    STANDARD_STREAM,
+    errors_as_one_line,
+    read_conversation,
+    write_output,
+)
+from longthread.cli.options import FormatOption, budget_option
 from longthread.errors import ConfigError, LongthreadError
 from longthread.text import printable
 from longthread.validation import Ratio, check_value
@@ -34,7 +38,7 @@ def compress(
     ] = None,
     output: Annotated[
         str, typer.Option("--output", "-o", metavar="FILE", help="Where to write.")
-    ] = files.STANDARD,
+    ] = STANDARD_STREAM,
     ratio: Annotated[
         float | None,
         typer.Option(
@@ -68,7 +72,7 @@ def compress(
     no_summarize: Annotated[
         bool, typer.Option("--no-summarize", help="Do not shorten long messages.")
     ] = False,
-    source_format: files.FormatOption = None,
+    source_format: FormatOption = None,
 ) -> None:
     """Shrink a saved conversation."""
     from msgspec import to_builtins
@@ -82,8 +86,8 @@ def compress(
         if format != "full" and (json or stats_only):
             raise ConfigError(f"--format {format} does not go with --json or --stats-only")
         check_value("--ratio", ratio, Ratio | None)
-        source = file or input or files.STANDARD
-        saved = files.read_conversation(source, source_format)
+        source = file or input or STANDARD_STREAM
+        saved = read_conversation(source, source_format)
         result = library.compress(
             [message for _, message in saved.messages],
             ratio,
@@ -108,7 +112,7 @@ def compress(
             text = saved.write(result.messages)
         else:
             text = printable(result.compressed) + "\n"
-        files.write(text, output, source=source)
+        write_output(text, output, source=source)
         if format == "full" and not (json or stats_only):
             typer.echo(_statistics(result), err=True, nl=False)
 

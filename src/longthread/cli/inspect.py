@@ -8,10 +8,17 @@ from typing import Annotated
 
 import typer
 
-from longthread.cli import files
-from longthread.cli.options import Project, budget_option, model_option
-from longthread.cli.output import errors_as_one_line, say
+from longthread.cli.console import (
+    STANDARD_STREAM,
+    errors_as_one_line,
+    print_notice,
+    read_conversation,
+    write_output,
+)
+from longthread.cli.options import FormatOption, Project, budget_option, model_option
 from longthread.errors import ConfigError
+
+_MAX_STEM_CHARS = 60  # A session's name may be too long for a file's name.
 
 
 def inspect(
@@ -41,7 +48,7 @@ def inspect(
         int | None, budget_option("By default what the model's window allows.")
     ] = None,
     project: Project = None,
-    source_format: files.FormatOption = None,
+    source_format: FormatOption = None,
 ) -> None:
     """Draw what the model saw at each step, and what it cost.
 
@@ -54,30 +61,30 @@ def inspect(
 
     with errors_as_one_line():
         if project is None and _names_a_file(source):
-            report = inspect_saved(files.read_conversation(source, source_format), model, budget)
-            path = Path("conversation" if source == files.STANDARD else source)
+            report = inspect_saved(read_conversation(source, source_format), model, budget)
+            path = Path("conversation" if source == STANDARD_STREAM else source)
             title, stem = path.name, path.stem
         elif source_format:
             raise ConfigError(f"--from is for files, and there is no file {source!r}")
         else:
-            from longthread.cli.stored import find, load
+            from longthread.cli.sessions import find, load
 
-            home, info = find(source, project)
-            thread = load(home, info).thread
+            parent, info = find(source, project)
+            thread = load(parent, info).thread
             report = inspect_thread(thread, model, budget)
             title = info["name"] or info["id"]
-            stem = re.sub(r"\W+", "-", title).strip("-")[:60] or info["id"]
+            stem = re.sub(r"\W+", "-", title).strip("-")[:_MAX_STEM_CHARS] or info["id"]
         if json:
             text = json_text(to_builtins(report.figures))
-            files.write(text, output or files.STANDARD, source=source)
+            write_output(text, output or STANDARD_STREAM, source=source)
             return
         output = output or f"{stem}.context.html"
-        files.write(page_of(report, title), output, source=source)
-        if output != files.STANDARD:
-            say(f"Wrote {Path(output).absolute().as_uri()}")
+        write_output(page_of(report, title), output, source=source)
+        if output != STANDARD_STREAM:
+            print_notice(f"Wrote {Path(output).absolute().as_uri()}")
 
 
 def _names_a_file(source: str) -> bool:
     path = Path(source)
     is_there = path.exists() and not path.is_dir()
-    return is_there or source == files.STANDARD or path.suffix in (".json", ".jsonl")
+    return is_there or source == STANDARD_STREAM or path.suffix in (".json", ".jsonl")

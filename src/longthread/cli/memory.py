@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from longthread import config
+from longthread.cli.console import confirm_erasing, errors_as_one_line, print_notice, print_result
 from longthread.cli.options import ConfigFile, Folder, User, configure, model_option
-from longthread.cli.output import confirm_erasing, errors_as_one_line, put, say
 from longthread.errors import ConfigError, NotFoundError
 from longthread.text import one_line
 
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from longthread.memory.records import Record
 
 app = typer.Typer(rich_markup_mode=None)
+
+_PREVIEW_CHARS = 200  # A list shows the start of each memory, and `show` all of it.
 
 Id = Annotated[int, typer.Argument(metavar="ID")]
 Limit = Annotated[int, typer.Option("--limit", "-n", min=1, metavar="N", help="At most so many.")]
@@ -61,8 +63,8 @@ def list_(
 
     kinds = [name for name in KINDS if kind in (None, name)]
     memory = open_memory(context.obj)
-    if not _list(memory.list(kinds=kinds, limit=limit)):
-        say("Nothing is remembered yet.")
+    if not _print_records(memory.list(kinds=kinds, limit=limit)):
+        print_notice("Nothing is remembered yet.")
     _mention_projects(memory)
 
 
@@ -73,8 +75,8 @@ def search(
     limit: Limit = 10,
 ) -> None:
     """Find memories, the best first."""
-    if not _list(open_memory(context.obj).search(" ".join(words), limit)):
-        say("No memory matches that.")
+    if not _print_records(open_memory(context.obj).search(" ".join(words), limit)):
+        print_notice("No memory matches that.")
         raise typer.Exit(1)
 
 
@@ -83,14 +85,14 @@ def show(context: typer.Context, id: Id) -> None:
     """Print a memory in full, and the turns that it came from."""
     memory = open_memory(context.obj)
     record = memory.get(id)
-    put(record.text)
+    print_result(record.text)
     if record.tags:
-        put(f"Tags: {', '.join(record.tags)}")
+        print_result(f"Tags: {', '.join(record.tags)}")
     if record.sources:
-        put("From:")
+        print_result("From:")
         for source in record.sources:
-            with contextlib.suppress(NotFoundError):  # it is another project's
-                _list([memory.get(source)])
+            with contextlib.suppress(NotFoundError):  # The source may be in another project.
+                _print_records([memory.get(source)])
 
 
 @app.command()
@@ -128,32 +130,32 @@ def flush(
     model: Annotated[str | None, model_option("By default, as configured.")] = None,
 ) -> None:
     """Have a model write the summaries and facts that are still due."""
-    put(f"Episodes summarised: {open_memory(context.obj, model).flush()}")
+    print_result(f"Episodes summarised: {open_memory(context.obj, model).flush()}")
 
 
 def open_memory(project: str | None = None, model: str | None = None) -> Memory:
     from longthread.memory.memory import Memory
     from longthread.store import ChatProject
 
-    home = None if project is None else ChatProject.get(name=project)
-    return Memory(user=config.own("user") or getpass.getuser(), project=home, model=model)
+    parent = None if project is None else ChatProject.get(name=project)
+    return Memory(user=config.own("user") or getpass.getuser(), project=parent, model=model)
 
 
 def _mention_projects(memory: Memory) -> None:
-    """Or the user's own memory could be taken for all that there is."""
+    """Point out the user's memories in projects, which would otherwise go unnoticed."""
     from longthread.store import ChatProject
 
     if not memory.project and (ids := memory.records.projects()):
         known = {project.id: repr(project.name) for project in ChatProject.list_all()}
         names = sorted({known.get(id, "a project of another database") for id in ids})
-        say(f"{memory.user!r} also has memories in {', '.join(names)}: see --project.")
+        print_notice(f"{memory.user!r} also has memories in {', '.join(names)}: see --project.")
 
 
-def _list(records: Iterable[Record]) -> bool:
-    """A line for each. Returns whether there were any."""
-    from longthread.memory.distil import label
+def _print_records(records: Iterable[Record]) -> bool:
+    """Print a line for each. Returns whether there were any."""
+    from longthread.memory.records import label
 
-    lines = [f"{r.id:>5}  {label(r):26}  {one_line(r.text, 200)}" for r in records]
+    lines = [f"{r.id:>5}  {label(r):26}  {one_line(r.text, _PREVIEW_CHARS)}" for r in records]
     for line in lines:
-        put(line)
+        print_result(line)
     return bool(lines)

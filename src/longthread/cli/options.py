@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -22,6 +22,10 @@ User = Annotated[
 ]
 Project = Annotated[
     str | None, typer.Option("--project", metavar="NAME", help="Only in this project.")
+]
+FormatOption = Annotated[
+    Literal["openai", "anthropic"] | None,
+    typer.Option("--from", help="The format of the messages. By default it is detected."),
 ]
 
 

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
+from longthread.cli.console import errors_as_one_line, print_notice
 from longthread.cli.options import ConfigFile, budget_option, configure
-from longthread.cli.output import errors_as_one_line, say
 
 
 def serve(
@@ -52,7 +52,7 @@ def serve(
             raise ConfigError(str(error)) from None
     # Connections inherit this. Without it, each small write of a stream waits for the one before.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    warnings.simplefilter("ignore", ContextWarning)  # they are about callers' text, not the server
+    warnings.simplefilter("ignore", ContextWarning)  # They are about callers' text.
     name = f"[{host}]" if ":" in host else host
-    say(f"Listening on http://{name}:{listener.getsockname()[1]}")
+    print_notice(f"Listening on http://{name}:{listener.getsockname()[1]}")
     uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])

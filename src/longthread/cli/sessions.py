@@ -1,4 +1,4 @@
-"""`longthread sessions`. Each command imports what it needs when it runs."""
+"""`longthread sessions`, and how any command finds the stored session that it is given."""
 
 from __future__ import annotations
 
@@ -7,13 +7,20 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from longthread.cli.console import confirm_erasing, errors_as_one_line, print_notice, print_result
 from longthread.cli.options import ConfigFile, Folder, Project, configure
-from longthread.cli.output import confirm_erasing, errors_as_one_line, put, say
-from longthread.errors import ConfigError, NameTakenError
+from longthread.errors import ConfigError, NameTakenError, NotFoundError
 from longthread.text import one_line
 
 if TYPE_CHECKING:
     from longthread.messages import Message
+    from longthread.store import ChatProject, ChatSession
+    from longthread.store.rows import SessionInfo
+
+SHORT_ID_CHARS = 8  # This much of a random id is enough to tell one user's sessions apart.
+_OPENING_CHARS = 60  # A session without a name is listed by its first words, on one line.
+_EXCERPT_CHARS = 100  # Each search result is one line.
+_CHARS_BEFORE_MATCH = 30  # A result shows a few words before the match.
 
 app = typer.Typer(rich_markup_mode=None)
 
@@ -32,27 +39,23 @@ def sessions(context: typer.Context, folder: Folder = None, config_file: ConfigF
 @app.command("list")
 def list_(project: Project = None) -> None:
     """List sessions, the most recently changed first."""
-    from longthread.cli.stored import SHORT_ID, listed
-
-    found = listed(project)
-    width = max((len(home.name) for home, _ in found), default=0)
-    for home, info in found:
+    found = list_sessions(project)
+    width = max((len(parent.name) for parent, _ in found), default=0)
+    for parent, info in found:
         changed = f"{info['updated_at'].astimezone():%Y-%m-%d %H:%M}"
-        name = info["name"] or f"({one_line(home.opening_of(info['id']), 60)})"
-        put(f"{info['id'][:SHORT_ID]}  {changed}  {home.name:{width}}  {name}")
+        name = info["name"] or f"({one_line(parent.opening_of(info['id']), _OPENING_CHARS)})"
+        print_result(f"{info['id'][:SHORT_ID_CHARS]}  {changed}  {parent.name:{width}}  {name}")
     if not found:
-        say("There are no sessions yet.")
+        print_notice("There are no sessions yet.")
 
 
 @app.command()
 def show(name: Name, project: Project = None) -> None:
     """Print every message of the active branch, in full."""
-    from longthread.cli.stored import find, load
-
     history = load(*find(name, project)).thread.log.history
     for message in filter(None, [history.system, *history.messages.values()]):
-        put(f"{message.role} [{message.id}]")
-        put("".join(f"  {line}\n" for line in _text(message).splitlines()))
+        print_result(f"{message.role} [{message.id}]")
+        print_result("".join(f"  {line}\n" for line in _text(message).splitlines()))
 
 
 @app.command()
@@ -60,24 +63,23 @@ def search(
     words: Annotated[list[str], typer.Argument(metavar="WORD...")], project: Project = None
 ) -> None:
     """Find the messages that hold all the words, in any case and on any branch."""
-    from longthread.cli.stored import SHORT_ID, listed, load
     from longthread.messages import Message
 
     wanted, hits = [word.casefold() for word in words], 0
-    for home, info in listed(project):
-        for entry in load(home, info).thread.log.entries:
+    for parent, info in list_sessions(project):
+        for entry in load(parent, info).thread.log.entries:
             message = getattr(entry, "message", entry)
             if not isinstance(message, Message):
                 continue
             folded = _text(message).casefold()
             if all(word in folded for word in wanted):
                 hits += 1
-                start = max(folded.index(wanted[0]) - 30, 0)
-                excerpt = ("…" if start else "") + one_line(_text(message)[start:], 100)
-                where = f"{info['id'][:SHORT_ID]}  {info['name'] or '-'}"
-                put(f"{where}  {message.role} [{message.id}]  {excerpt}")
+                start = max(folded.index(wanted[0]) - _CHARS_BEFORE_MATCH, 0)
+                excerpt = ("…" if start else "") + one_line(_text(message)[start:], _EXCERPT_CHARS)
+                where = f"{info['id'][:SHORT_ID_CHARS]}  {info['name'] or '-'}"
+                print_result(f"{where}  {message.role} [{message.id}]  {excerpt}")
     if not hits:
-        say("No message holds that.")
+        print_notice("No message holds that.")
         raise typer.Exit(1)
 
 
@@ -89,12 +91,10 @@ def export(
     force: Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")] = False,
 ) -> None:
     """Write a whole session to a file that only you can read."""
-    from longthread.cli.stored import find, load
-
-    home, info = find(name, project)
+    parent, info = find(name, project)
     if file.exists() and not force:
         raise ConfigError(f"{file} exists already: --force replaces it")
-    load(home, info).export(file)
+    load(parent, info).export(file)
 
 
 @app.command("import")
@@ -114,7 +114,7 @@ def import_(
         session = ChatSession.import_from(file, project=project, name=name, tool_hide_rules=())
     except NameTakenError as error:
         raise NameTakenError(f"{error}: give another --name or --project") from None
-    put(f"Imported {session.name or session.id}, with {len(session.thread):,} messages.")
+    print_result(f"Imported {session.name or session.id}, with {len(session.thread):,} messages.")
 
 
 @app.command()
@@ -124,12 +124,11 @@ def delete(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
 ) -> None:
     """Erase a session, and all that was derived from it."""
-    from longthread.cli.stored import find
     from longthread.store import ChatSession
 
-    home, info = find(name, project)
+    parent, info = find(name, project)
     if not yes:
-        confirm_erasing(f"{info['name'] or info['id']!r} of {home.name!r}")
+        confirm_erasing(f"{info['name'] or info['id']!r} of {parent.name!r}")
     ChatSession.delete_by_id(info["id"])
 
 
@@ -139,3 +138,31 @@ def _text(message: Message) -> str:
     media = (f"({part['type']})" for part in message.media)
     calls = (f"→ {call.name} {call.arguments}" for call in calls_of(message))
     return "\n".join(filter(None, [message.content, *media, *calls]))
+
+
+def list_sessions(project: str | None) -> list[tuple[ChatProject, SessionInfo]]:
+    """The sessions of one project or of all, the most recently changed first."""
+    from longthread.store import ChatProject
+
+    projects = ChatProject.list_all() if project is None else [ChatProject.get(name=project)]
+    found = [(p, info) for p in projects for info in p.list_sessions()]
+    return sorted(found, key=lambda pair: pair[1]["updated_at"], reverse=True)
+
+
+def find(name: str, project: str | None) -> tuple[ChatProject, SessionInfo]:
+    """The session with this name, or else the one whose id starts with it."""
+    sessions = list_sessions(project)
+    found = [pair for pair in sessions if name and pair[1]["name"] == name] or [
+        pair for pair in sessions if len(name) >= SHORT_ID_CHARS and pair[1]["id"].startswith(name)
+    ]
+    if not found:
+        raise NotFoundError(f"there is no session {name!r}; `longthread sessions` lists them")
+    if len(found) > 1:
+        ids = ", ".join(f"{info['id']} in {p.name}" for p, info in found)
+        raise ConfigError(f"{name!r} could be {ids}: give the id, or --project")
+    return found[0]
+
+
+def load(parent: ChatProject, info: SessionInfo) -> ChatSession:
+    """Load a session for reading. That needs no hide rules, whose functions are not stored."""
+    return parent.get_session(id=info["id"], tool_hide_rules=())

@@ -12,13 +12,13 @@ from msgspec import Struct
 
 from longthread.context.budget import Budget
 from longthread.context.turn import Turn
-from longthread.inspection.steps import Step
+from longthread.inspection.calls import ModelCall
 from longthread.messages import AIMessage, Message
 from longthread.tokens import list_price
 
 T = TypeVar("T")
 
-_LEAST_CACHED = 1_024  # OpenAI and Anthropic cache no shorter prefix
+_MIN_CACHED_TOKENS = 1_024  # OpenAI and Anthropic cache no shorter prefix.
 
 
 class Compared(Struct, Generic[T], frozen=True):
@@ -28,7 +28,8 @@ class Compared(Struct, Generic[T], frozen=True):
 
 
 class Charge(Struct, frozen=True):
-    """
+    """The tokens and price of one call, or of several.
+
     Attributes:
         input_tokens: The whole request, cached tokens included.
         cost: US dollars; None if the price is unknown.
@@ -41,7 +42,7 @@ class Charge(Struct, frozen=True):
 
 
 def reported(reply: AIMessage | None) -> Charge | None:
-    """What the provider said of the call."""
+    """The usage that the provider reported for a call, if any."""
     if reply is None or not (usage := reply.usage).input_tokens:
         return None
     return Charge(usage.input_tokens, usage.cached_tokens, usage.output_tokens, reply.cost)
@@ -58,7 +59,7 @@ def total(charges: Sequence[Charge]) -> Charge:
 
 
 class Meter:
-    """Estimates all three alike: the start that a request shares with the last one is cached.
+    """Estimates the three bills alike: a prefix shared with the previous request is cached.
 
     Args:
         model: Whose prices apply; by default those of each reply's own model.
@@ -66,49 +67,49 @@ class Meter:
 
     def __init__(self, budget: Budget, model: str | None) -> None:
         self._budget, self._model = budget, model
-        self._last: Step | None = None
-        self._speaker = ""
+        self._last: ModelCall | None = None
+        self._current_model = ""
         self._turns: list[Turn] = []
-        self._ends = [0]  # the tokens of the first n turns, as they were said
+        self._ends = [0]  # Item n is the uncompressed size of the first n turns.
         self._window_start = 0
 
-    def measure(self, step: Step) -> Compared[Charge]:
-        view, counter, said = step.view, self._budget.counter, reported(step.reply)
-        scale, unseen = self._budget.scale, 0.0
-        if said:  # the rest of the provider's count is what no log holds, such as tool definitions
-            scale = min(scale, said.input_tokens / view.tokens)
-            unseen = said.input_tokens - view.tokens * scale
-            output = said.output_tokens
+    def measure(self, call: ModelCall) -> Compared[Charge]:
+        view, counter, usage = call.view, self._budget.counter, reported(call.reply)
+        scale, unlogged = self._budget.scale, 0.0
+        if usage:  # The provider also counts what no log holds, such as tool definitions.
+            scale = min(scale, usage.input_tokens / view.tokens)
+            unlogged = usage.input_tokens - view.tokens * scale
+            output = usage.output_tokens
         else:
-            output = round(counter.count_message(step.reply) * scale) if step.reply else 0
-        last, self._last = self._last, step
-        if step.reply and step.reply.model and model_of(step.reply) != self._speaker:
-            last, self._speaker = None, model_of(step.reply)  # each model has its own cache
+            output = round(counter.count_message(call.reply) * scale) if call.reply else 0
+        last, self._last = self._last, call
+        if call.reply and call.reply.model and model_of(call.reply) != self._current_model:
+            last, self._current_model = None, model_of(call.reply)  # Each model has its own cache.
 
         def charge(tokens: int, shared: int | None) -> Charge:
-            cached = 0 if shared is None else round(unseen + shared * scale)
-            return self._priced(step, round(unseen + tokens * scale), cached, output)
+            cached = 0 if shared is None else round(unlogged + shared * scale)
+            return self._priced(call, round(unlogged + tokens * scale), cached, output)
 
         shared = None
         if last and last.view.budget.schemas == view.budget.schemas:
             shared = view.budget.schema_tokens + counter.count(
-                _common_start(last.view.messages, view.messages)
+                _common_prefix(last.view.messages, view.messages)
             )
-        fixed = counter.count_tokens(step.own_schemas) + counter.count(view.budget.system)
-        kept, ends = self._follow(step.history.turns), self._ends
-        room = (self._budget.tokens - unseen) / scale - fixed
+        fixed = counter.count_tokens(call.tool_schemas) + counter.count(view.budget.system)
+        kept, ends = self._follow(call.history.turns), self._ends
+        room = (self._budget.tokens - unlogged) / scale - fixed
         start = min(bisect_left(ends, ends[-1] - room), max(len(self._turns) - 1, 0))
-        still = max(ends[kept] - ends[start], 0) if start == self._window_start else 0
+        still_cached = max(ends[kept] - ends[start], 0) if start == self._window_start else 0
         self._window_start = start
         is_warm = last and last.view.budget.system == view.budget.system
         return Compared(
             charge(view.tokens, shared),
             charge(fixed + ends[-1], fixed + ends[kept] if is_warm else None),
-            charge(fixed + ends[-1] - ends[start], fixed + still if is_warm else None),
+            charge(fixed + ends[-1] - ends[start], fixed + still_cached if is_warm else None),
         )
 
     def _follow(self, turns: list[Turn]) -> int:
-        """Catch up with the conversation. Returns how many of the earlier turns still lead it."""
+        """Catch up with the conversation. Returns how many of its first turns are unchanged."""
         kept = min(len(turns), len(self._turns))
         while kept and turns[kept - 1] is not self._turns[kept - 1]:
             kept -= 1
@@ -118,14 +119,14 @@ class Meter:
             self._ends.append(self._ends[-1] + self._budget.counter.count(turn.messages))
         return kept
 
-    def _priced(self, step: Step, tokens: int, cached: int, output: int) -> Charge:
-        cached = cached if cached >= _LEAST_CACHED else 0
+    def _priced(self, call: ModelCall, tokens: int, cached: int, output: int) -> Charge:
+        cached = cached if cached >= _MIN_CACHED_TOKENS else 0
         cost = list_price(
-            *split(self._model or self._speaker),
-            (step.reply and step.reply.created) or time.time(),
+            *split(self._model or self._current_model),
+            (call.reply and call.reply.created) or time.time(),
             input_tokens=tokens,
             cache_read_tokens=cached,
-            cache_write_tokens=tokens - cached if tokens >= _LEAST_CACHED else 0,
+            cache_write_tokens=tokens - cached if tokens >= _MIN_CACHED_TOKENS else 0,
             output_tokens=output,
         )
         return Charge(tokens, cached, output, cost)
@@ -141,6 +142,6 @@ def model_of(reply: AIMessage) -> str:
     return "/".join(filter(None, [reply.provider, reply.model]))
 
 
-def _common_start(before: list[Message], now: list[Message]) -> Iterable[Message]:
+def _common_prefix(before: list[Message], now: list[Message]) -> Iterable[Message]:
     pairs = takewhile(lambda p: p[0] is p[1] or p[0] == p[1], zip(before, now, strict=False))
     return (message for message, _ in pairs)

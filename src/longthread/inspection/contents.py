@@ -1,4 +1,4 @@
-"""What each request held and left out. A text is kept once, and a step as its changes."""
+"""What each request held and left out. Each text is stored once, and referred to by index."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from msgspec import Struct
 from longthread.context.budget import Budget
 from longthread.context.entries import Shortened
 from longthread.context.history import History
-from longthread.inspection.steps import Step
+from longthread.inspection.calls import ModelCall
 from longthread.messages import AIMessage, CompressedMessage, Message, ToolMessage, calls_of
 
-Change = Literal["tightened", "excerpted", "hidden", "unthinking", "repaired", "added"]
-Absence = Literal["compacted", "slid", "hidden", "removed", "empty"]
+Change = Literal["tightened", "excerpted", "hidden", "thinking_removed", "repaired", "added"]
+Absence = Literal["compacted", "outside_window", "hidden", "removed", "empty"]
 
 
 class Text(Struct, frozen=True, omit_defaults=True):
@@ -30,11 +30,11 @@ class Text(Struct, frozen=True, omit_defaults=True):
 
 
 class Frame(Struct, frozen=True, omit_defaults=True):
-    """One step. Its numbers are places in `Contents.texts`.
+    """The contents of one step, as indexes into `Contents.texts`.
 
     Attributes:
-        view: The request: texts, and (start, end) slices of the request before it.
-        gone: The originals that dropped out at this step.
+        view: The request, as single texts and (start, end) slices of the previous request.
+        gone: The originals that left the view at this step, each with the reason.
     """
 
     view: list[int | tuple[int, int]]
@@ -43,9 +43,10 @@ class Frame(Struct, frozen=True, omit_defaults=True):
 
 
 class Contents:
-    """
+    """Collects the texts of all steps, and a frame for each step.
+
     Attributes:
-        changes: For each text that is not as it was said: why, and the place of the original.
+        changes: For each text that differs from its original, the reason and the original's index.
     """
 
     def __init__(self, budget: Budget) -> None:
@@ -54,36 +55,36 @@ class Contents:
         self.frames: list[Frame] = []
         self._budget = budget
         self._originals: dict[str, int] = {}
-        self._forms: dict[str, Change] = {}
+        self._shortenings: dict[str, Change] = {}
         self._shown: set[str] = set()
         self._view: list[int] = []
-        # By identity, which is quick; the message is held so that its address stays its own.
+        # Keys are `id()`s, for speed. Holding each message keeps its `id()` from being reused.
         self._known: dict[int, tuple[Message, int]] = {}
 
-    def add(self, step: Step) -> None:
-        for entry in step.news:
+    def add(self, call: ModelCall) -> None:
+        for entry in call.new_entries:
             if isinstance(entry, Message):
-                self._originals[entry.id] = self._place(self._text(entry))
+                self._originals[entry.id] = self._index_of(self._text(entry))
                 self._shown.add(entry.id)
             elif isinstance(entry, Shortened):
-                self._forms[entry.form.id] = "tightened" if entry.lossless else "excerpted"
-        budget, messages = step.view.budget, step.view.messages
-        self._known = {id(m): self._known.get(id(m)) or (m, self._sent(m, step)) for m in messages}
+                self._shortenings[entry.form.id] = "tightened" if entry.lossless else "excerpted"
+        budget, messages = call.view.budget, call.view.messages
+        self._known = {id(m): self._known.get(id(m)) or (m, self._sent(m, call)) for m in messages}
         view = [self._known[id(message)][1] for message in messages]
         if budget.schemas:
             tokens = round(budget.schema_tokens * budget.scale)
-            view.insert(0, self._place(Text("", "tools", tokens, budget.schemas)))
+            view.insert(0, self._index_of(Text("", "tools", tokens, budget.schemas)))
         shown = {message.id for message in messages}
         gone = sorted(
-            (self._originals[id], _absence(id, step.history))
+            (self._originals[id], _absence(id, call.history))
             for id in self._shown - shown
             if id in self._originals
         )
-        reply = self._place(self._text(step.reply)) if step.reply else None
-        self.frames.append(Frame(_in_terms_of(self._view, view), gone, reply))
+        reply = self._index_of(self._text(call.reply)) if call.reply else None
+        self.frames.append(Frame(_as_slices_of(self._view, view), gone, reply))
         self._view, self._shown = view, shown
 
-    def _place(self, text: Text) -> int:
+    def _index_of(self, text: Text) -> int:
         return self.texts.setdefault(text, len(self.texts))
 
     def _text(self, message: Message) -> Text:
@@ -99,22 +100,23 @@ class Contents:
             isinstance(message, ToolMessage) and message.is_error,
         )
 
-    def _sent(self, message: Message, step: Step) -> int:
-        """The place of a message of a view, having noted how it differs from the original."""
+    def _sent(self, message: Message, call: ModelCall) -> int:
+        """The index of a message in a view. It also records how it differs from the original."""
         text = self._text(message)
-        place, original = self._place(text), self._originals.get(message.id)
+        index, original = self._index_of(text), self._originals.get(message.id)
         if original is None:
             if text.role not in ("system", "digest"):
-                self.changes[place] = "added", None
-        elif place != original:
-            self.changes[place] = self._change(text, step.history), original
-        return place
+                self.changes[index] = "added", None
+        elif index != original:
+            self.changes[index] = self._change(text, call.history), original
+        return index
 
     def _change(self, text: Text, history: History) -> Change:
         if text.id in history.hidden:
             return "hidden"
         thought = self._text(history.messages[text.id]).thinking
-        return self._forms.get(text.id, "unthinking" if thought != text.thinking else "repaired")
+        other: Change = "thinking_removed" if thought != text.thinking else "repaired"
+        return self._shortenings.get(text.id, other)
 
 
 def _absence(id: str, history: History) -> Absence:
@@ -125,10 +127,10 @@ def _absence(id: str, history: History) -> Absence:
         return "hidden"
     if not turn.shown:
         return "hidden" if turn.forms else "empty"
-    return "slid" if turn in history.live else "compacted"
+    return "outside_window" if turn in history.live else "compacted"
 
 
-def _in_terms_of(before: list[int], now: list[int]) -> list[int | tuple[int, int]]:
+def _as_slices_of(before: list[int], now: list[int]) -> list[int | tuple[int, int]]:
     """`now`, with each stretch that is also in `before` as a slice of it."""
     first_at = {text: at for at, text in reversed(list(enumerate(before)))}
     pieces: list[int | tuple[int, int]] = []

@@ -1,4 +1,4 @@
-"""A report as one HTML page, which may run its own script and fetch nothing."""
+"""A report as one HTML page, whose security policy allows only its own script and style."""
 
 from __future__ import annotations
 

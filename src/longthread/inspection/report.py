@@ -13,8 +13,8 @@ from longthread.context.engine import Policy
 from longthread.context.entries import Compacted
 from longthread.errors import ContextWarning, MessageError
 from longthread.inspection.bills import Charge, Compared, Meter, model_of, reported, split, total
+from longthread.inspection.calls import ModelCall, logged, replayed, was_generated
 from longthread.inspection.contents import Contents
-from longthread.inspection.steps import Step, logged, replayed, was_generated
 from longthread.messages import AIMessage
 from longthread.thread import Thread
 from longthread.thread.budgeting import NamedModel, Preamble
@@ -60,7 +60,7 @@ def inspect_saved(saved: Saved, model: str | None = None, budget: int | None = N
 
 
 def inspect_thread(thread: Thread, model: str | None = None, budget: int | None = None) -> Report:
-    """Read a thread's log. `model` and `budget` bear only on what it is compared with."""
+    """Read a thread's log. `model` and `budget` affect only what it is compared with."""
     log, policy = thread.log, thread.options.policy
     replies = [e for e in log.path_entries() if isinstance(e, AIMessage) and was_generated(e)]
     if not replies:
@@ -70,8 +70,8 @@ def inspect_thread(thread: Thread, model: str | None = None, budget: int | None 
         policy = replace(policy, max_tokens=budget, sliding_tokens=None)
     sized = _fitter(model_of(last)).budget(log, policy, Preamble())
     spent = [reported(entry.reply) for entry in log.entries if isinstance(entry, Spent)]
-    steps, aside = logged(thread, sized), list(filter(None, spent))
-    return _report(steps, sized, model or model_of(last), model, aside, replayed=False)
+    calls, extra_charges = logged(thread, sized), list(filter(None, spent))
+    return _report(calls, sized, model or model_of(last), model, extra_charges, replayed=False)
 
 
 def _fitter(model: str) -> Fitter:
@@ -80,25 +80,25 @@ def _fitter(model: str) -> Fitter:
 
 
 def _report(
-    steps: Iterable[Step],
+    calls: Iterable[ModelCall],
     budget: Budget,
     model: str,
     priced_as: str | None,
-    aside: Sequence[Charge] = (),
+    extra_charges: Sequence[Charge] = (),
     *,
     replayed: bool,
 ) -> Report:
-    """`aside` holds the calls that are no step, such as for notes. Only the engine makes them."""
+    """`extra_charges` are for the engine's own model calls, such as for notes."""
     meter, contents = Meter(budget, priced_as), Contents(budget)
     rows: list[StepFigures] = []
-    with warnings.catch_warnings(action="ignore", category=ContextWarning):  # the report shows it
-        for step in steps:
-            compacted = any(isinstance(entry, Compacted) for entry in step.news)
-            rows.append(StepFigures(compacted, meter.measure(step), reported(step.reply)))
-            contents.add(step)
+    with warnings.catch_warnings(action="ignore", category=ContextWarning):  # The report shows it.
+        for call in calls:
+            compacted = any(isinstance(entry, Compacted) for entry in call.new_entries)
+            rows.append(StepFigures(compacted, meter.measure(call), reported(call.reply)))
+            contents.add(call)
     if not rows:
         raise MessageError("nothing in this conversation is a request to a model")
-    said = [row.reported for row in rows if row.reported]
+    reported_charges = [row.reported for row in rows if row.reported]
     figures = Figures(
         replayed=replayed,
         model=model,
@@ -106,11 +106,11 @@ def _report(
         window=context_window(*split(model)),
         compactions=sum(row.compacted for row in rows),
         estimated=Compared(
-            total([*(row.estimated.longthread for row in rows), *aside]),
+            total([*(row.estimated.longthread for row in rows), *extra_charges]),
             total([row.estimated.uncompressed for row in rows]),
             total([row.estimated.sliding_window for row in rows]),
         ),
-        reported=total([*said, *aside]) if said else None,
+        reported=total([*reported_charges, *extra_charges]) if reported_charges else None,
         steps=rows,
     )
     return Report(figures, contents)

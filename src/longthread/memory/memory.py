@@ -12,11 +12,10 @@ from typing import Self
 from longthread import config, runtime
 from longthread.context.entries import Recollection
 from longthread.errors import NotFoundError
-from longthread.memory.adoption import adopt
-from longthread.memory.distil import label
-from longthread.memory.episodes import ASSISTANT, Episodes
+from longthread.memory.episodes import ASSISTANT, EpisodeWriter
+from longthread.memory.legacy import move_legacy_memories
 from longthread.memory.prompts import Prompts
-from longthread.memory.records import KINDS, Draft, Kind, Record, Records
+from longthread.memory.records import KINDS, Draft, Kind, Record, Records, label
 from longthread.memory.search import Embeddings, Hit, Searcher
 from longthread.memory.splitter import TimeSplitter
 from longthread.messages import Message
@@ -28,8 +27,8 @@ from longthread.store.schema import memories
 from longthread.thread import Thread
 from longthread.validation import checked
 
-_CANDIDATES = 30  # of which the view may already show many
-_QUOTED = 600  # characters of a recalled memory
+_RECALL_CANDIDATES = 30  # More are fetched than are used, since the view may already show many.
+_MAX_QUOTED_CHARS = 600  # This is the most that one passage can hold.
 
 
 class Memory:
@@ -37,7 +36,7 @@ class Memory:
 
     Args:
         url: A path or database URL; by default, where the conversations are stored.
-        project: Keeps to what the user has said in this project, as a pipeline does. A name is
+        project: Limits it to what the user has said in this project, as a pipeline does. A name is
             that of a project in the same database. With none, it is the user's own memory.
         embeddings: A `Vector` or its model string. `True` is the configured model, by default a
             local one, and `False` searches by words only.
@@ -71,9 +70,9 @@ class Memory:
         self.project = project
         self.records = Records(database, user, project.id if project else None)
         if project:
-            adopt(project, database, user)
+            move_legacy_memories(project, database, user)
         self.searcher = Searcher(self.records, self._embeddings)
-        self._episodes = Episodes(
+        self._episodes = EpisodeWriter(
             self.records, self.searcher, self._splitter, self._prompts, self._model
         )
 
@@ -109,7 +108,7 @@ class Memory:
     def search(
         self, query: str, k: int = 10, *, kinds: Collection[Kind] = KINDS, relevant: bool = False
     ) -> builtins.list[Hit]:
-        """The best `k`, best first. With `relevant`, only those that bear on the query."""
+        """The best `k`, best first. With `relevant`, only those related to the query."""
         return self.searcher.search(query, k, kinds, relevant)
 
     def get(self, id: int) -> Record:
@@ -123,7 +122,7 @@ class Memory:
         superseded: bool = False,
         limit: int | None = None,
     ) -> builtins.list[Record]:
-        """Oldest first; a limit keeps the newest. `superseded` includes those that are."""
+        """Oldest first; a limit keeps the newest. `superseded` includes replaced memories."""
         return self.records.newest(
             kinds, conversation=conversation, superseded=superseded, limit=limit
         )
@@ -136,14 +135,14 @@ class Memory:
     def forget(self, id: int) -> None:
         """Erase a memory, and what was derived from it.
 
-        A fact or an episode takes its turns with it, since they would go on saying the same.
-        A fact leaves the other facts from those turns, under new ids.
+        Forgetting a fact or an episode also erases its turns, which say the same thing. Forgetting
+        a fact keeps the other facts from those turns, under new ids.
         """
         record = self.get(id)
         turns = () if record.kind == "turn" else record.sources
         facts = self.list(kinds=["fact"]) if record.kind == "fact" else []
         others = [fact for fact in facts if fact.id != id and {*fact.sources} & {*turns}]
-        if ids := self.records.erase(memories.c.id.in_([id, *turns]), sparing=others):
+        if ids := self.records.erase(memories.c.id.in_([id, *turns]), keeping=others):
             self.searcher.index(ids)
 
     def forget_all(self) -> None:
@@ -165,20 +164,22 @@ class Memory:
     aforget = runtime.threaded(forget)
     aflush = runtime.threaded(flush)
 
-    # For an agent: see `LongTermMemory`
+    # The methods below implement the agent's `LongTermMemory` protocol.
 
     def recollect(self, query: str, shown: Set[int], /) -> tuple[str, Sequence[Recollection]]:
-        hits = self.search(query, _CANDIDATES, relevant=True)
-        hits = [hit for hit in hits if not self._sums_up(hit, shown)]
+        hits = self.search(query, _RECALL_CANDIDATES, relevant=True)
+        hits = [hit for hit in hits if not self._summarises_shown(hit, shown)]
         heading = f"[{datetime.now():%Y-%m-%d %H:%M}] {self._prompts.text('recall')}"
-        return heading, [Recollection(hit.id, label(hit), hit.text[:_QUOTED]) for hit in hits]
+        return heading, [
+            Recollection(hit.id, label(hit), hit.text[:_MAX_QUOTED_CHARS]) for hit in hits
+        ]
 
     def outdated(self, recollections: Collection[Recollection], /) -> Collection[Recollection]:
         texts = {record.id: record.text for record in self._read(r.id for r in recollections)}
         return {r for r in recollections if not r.is_in(texts)}
 
-    def keep_user_messages(self, thread: Thread, asks: Sequence[Message], /) -> Sequence[int]:
-        return self._keep(thread, [_turn(ask, "user") for ask in asks])
+    def keep_user_messages(self, thread: Thread, messages: Sequence[Message], /) -> Sequence[int]:
+        return self._store_turns(thread, [_turn(message, "user") for message in messages])
 
     def keep_reply(
         self, thread: Thread, reply: Message, basis: Collection[int], by: Model, /
@@ -190,11 +191,11 @@ class Memory:
             if record.kind != "episode" and record.speaker != ASSISTANT
             for id in (record.sources if record.kind == "fact" else [record.id])
         }
-        self._keep(thread, [replace(_turn(reply, ASSISTANT), sources=sources)])
-        self._episodes.replying = by
+        self._store_turns(thread, [replace(_turn(reply, ASSISTANT), sources=sources)])
+        self._episodes.chat_model = by
         self._episodes.start()
 
-    def _sums_up(self, record: Record, shown: Set[int]) -> bool:
+    def _summarises_shown(self, record: Record, shown: Set[int]) -> bool:
         """Whether it is the summary of turns that the view has in full."""
         if record.kind != "episode" or shown.isdisjoint(record.sources):
             return False
@@ -208,12 +209,12 @@ class Memory:
             links.link(self.project.id, self.project.database, self.records.database)
         return self.records.add(drafts)
 
-    def _keep(self, thread: Thread, turns: Sequence[Draft]) -> Sequence[int]:
-        """Store turns so that taking their messages out, or deleting their session, finds them."""
+    def _store_turns(self, thread: Thread, turns: Sequence[Draft]) -> Sequence[int]:
+        """Store turns so that removing their messages, or deleting their session, erases them."""
         rows, database = thread.log.journal, self.records.database
         if not isinstance(rows, SessionRows):
             first = next(iter(thread.log.history.messages), None)
-            thread.log.rememberers.add(_Conversation(self.records, first))
+            thread.log.rememberers.add(_UnstoredThread(self.records, first))
             return self._add([replace(turn, conversation=first) for turn in turns])
         turns = [replace(turn, conversation=rows.id) for turn in turns]
         if rows.database.location == database.location:
@@ -221,7 +222,7 @@ class Memory:
         if project_id := erasure.project_of(rows.database, rows.id):
             links.link(project_id, rows.database, database)
             ids = self._add(turns)
-            # No foreign key reaches across databases to refuse them if it has just been deleted.
+            # The session may just have been deleted, and no foreign key spans two databases.
             if erasure.project_of(rows.database, rows.id):
                 return ids
             self.records.erase(memories.c.id.in_(ids))
@@ -229,8 +230,8 @@ class Memory:
 
 
 @dataclass(frozen=True)
-class _Conversation:
-    """What a memory holds of a thread that is not stored."""
+class _UnstoredThread:
+    """Lets a thread that has no session erase the turns that were stored from it."""
 
     records: Records
     id: str | None
@@ -241,5 +242,5 @@ class _Conversation:
 
 
 def _turn(message: Message, speaker: str) -> Draft:
-    text = message.content[: erasure.LONGEST_MEMORY]
+    text = message.content[: erasure.MAX_TURN_CHARS]
     return Draft(text, speaker=speaker, origin=erasure.origin_of(message))

@@ -1,11 +1,17 @@
-"""The built-in prompts, and the configured ones that replace or extend them."""
+"""Chooses the prompt and the model for each job, from the configuration or the defaults."""
 
 from __future__ import annotations
 
 from operator import attrgetter
+from typing import Literal
 
+from longthread import config
 from longthread.config.schema import current
 from longthread.errors import ConfigError
+from longthread.models import ModelSource
+
+Role = Literal["short_memory_model", "long_memory_model", "end_detector_model"]
+
 
 _BUILT_IN = {
     "chat": {
@@ -62,7 +68,7 @@ _BUILT_IN = {
 
 
 class Prompts:
-    """The prompts of one language. English stands in for any that the language lacks."""
+    """The prompts of one language. English is used for any that the language lacks."""
 
     def __init__(self, language: str | None = None) -> None:
         settings = current()
@@ -81,3 +87,10 @@ class Prompts:
 
     def text(self, *names: str) -> str:
         return "\n".join(self._texts[name] for name in names)
+
+
+def model_for(role: Role, given: ModelSource | None, chat_model: ModelSource | None) -> ModelSource:
+    """Only a model that the user has named is used: a key that happens to be set is no consent."""
+    if model := given or config.own(role) or chat_model or config.own("chat_model"):
+        return model
+    raise ConfigError(f"this needs a model: name one, or set {config.variable('chat_model')}")

@@ -1,4 +1,4 @@
-"""One owner's memories as rows. Every statement here is bound to that owner."""
+"""Reads and writes one owner's memories. Every statement here is limited to that owner."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from sqlalchemy import (
 from longthread.errors import ConfigError, MessageError, NotFoundError
 from longthread.store import codec
 from longthread.store.database import Database
-from longthread.store.quotes import erasing
+from longthread.store.erasure import erasing
 from longthread.store.rows import checked_name
 from longthread.store.schema import memories, passages, sources, users
 from longthread.validation import check_value
@@ -36,10 +36,10 @@ from longthread.validation import check_value
 Kind = Literal["turn", "episode", "fact"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
-_LONGEST_TEXT = 1_000_000
-_LARGEST_ID = 2**31 - 1
+_MAX_TEXT_CHARS = 1_000_000  # Every passage of a memory has to be embedded and indexed.
+_MAX_ID = 2**31 - 1  # Ids are 32-bit integers in PostgreSQL.
 _INSERT = insert(memories).returning(memories.c.id)
-_TAKE_TURN = text(
+_LOCK_OWNER = text(
     "INSERT INTO longthread_users (name, project_id, writes, erased) "
     "VALUES (:owner, :project_id, 1, 0) "
     "ON CONFLICT (name) DO UPDATE SET writes = longthread_users.writes + 1"
@@ -117,19 +117,19 @@ class Records:
             held = select(memories.c.user).where(memories.c.user.in_(owners)).distinct()
             return [owners[owner] for owner in connection.scalars(held)]
 
-    def take_turn(self, connection: Connection) -> None:
+    def lock(self, connection: Connection) -> None:
         """Keep this owner's other writers waiting until the transaction ends."""
-        connection.execute(_TAKE_TURN, {"owner": self.owner, "project_id": self.project_id})
+        connection.execute(_LOCK_OWNER, {"owner": self.owner, "project_id": self.project_id})
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[Connection]:
         """A transaction during which nobody else writes this owner's memories."""
         with self.database.transaction() as connection:
-            self.take_turn(connection)
+            self.lock(connection)
             yield connection
 
     def add(self, drafts: Sequence[Draft]) -> list[int]:
-        """All of them, or none."""
+        """Store the drafts in one transaction, and return their ids."""
         with self.writing() as connection:
             return [self._insert(connection, draft) for draft in drafts]
 
@@ -138,12 +138,12 @@ class Records:
 
         Stores nothing, and returns no ids, if one of those turns is covered already or is gone.
         """
-        waiting = self._mine(memories.c.id.in_(episode.sources), memories.c.episode.is_(None))
+        uncovered = self._mine(memories.c.id.in_(episode.sources), memories.c.episode.is_(None))
         with self.writing() as connection:
-            if connection.scalar(select(func.count()).where(waiting)) != len({*episode.sources}):
+            if connection.scalar(select(func.count()).where(uncovered)) != len({*episode.sources}):
                 return []
             ids = [self._insert(connection, draft) for draft in (episode, *facts)]
-            connection.execute(update(memories).where(waiting).values(episode=ids[0]))
+            connection.execute(update(memories).where(uncovered).values(episode=ids[0]))
             return ids
 
     def get(self, id: int) -> Record:
@@ -203,23 +203,23 @@ class Records:
             connection.execute(delete(sources).filter_by(turn=id))
             connection.execute(delete(passages).filter_by(memory=id))
 
-    def erase(self, *conditions: ColumnElement[bool], sparing: Sequence[Record] = ()) -> list[int]:
-        """With no condition, all of this owner's memories.
+    def erase(self, *conditions: ColumnElement[bool], keeping: Sequence[Record] = ()) -> list[int]:
+        """Erase the memories that match, or with no condition all of this owner's.
 
-        A spared record goes with its source like any other, so it is stored again in the same
-        transaction, with the sources that are left. Returns the new ids of those.
+        Erasing a turn also erases the records derived from it. Those in `keeping` are stored again
+        in the same transaction, with their remaining sources, and their new ids are returned.
         """
         with erasing(self.database, self._mine(*conditions)) as connection:
             connection.execute(delete(memories).where(self._mine(*conditions)))
-            cited = {turn for record in sparing for turn in record.sources}
+            cited = {turn for record in keeping for turn in record.sources}
             left = set(connection.scalars(select(memories.c.id).where(memories.c.id.in_(cited))))
-            return [self._insert(connection, record.as_draft(left)) for record in sparing]
+            return [self._insert(connection, record.as_draft(left)) for record in keeping]
 
     def _mine(self, *conditions: ColumnElement[bool]) -> ColumnElement[bool]:
         return and_(memories.c.user == self.owner, *conditions)
 
     def _one(self, id: int) -> ColumnElement[bool]:
-        if type(id) is not int or not 0 < id <= _LARGEST_ID:
+        if type(id) is not int or not 0 < id <= _MAX_ID:
             raise _missing(id)
         return self._mine(memories.c.id == id)
 
@@ -242,13 +242,18 @@ class Records:
         return id
 
 
+def label(record: Record) -> str:
+    """When it was said and by whom, as it is shown to models and on the command line."""
+    return f"{record.at.astimezone():%Y-%m-%d %H:%M} {record.speaker or record.kind}"
+
+
 def checked_kinds(kinds: Collection[Kind]) -> Collection[Kind]:
     check_value("kinds", kinds, Collection[Kind])
     return kinds
 
 
 def checked_count(count: int) -> int:
-    hint = Annotated[int, Meta(ge=0, le=_LARGEST_ID)]
+    hint = Annotated[int, Meta(ge=0, le=_MAX_ID)]
     return int(check_value("the number of memories", count, hint))
 
 
@@ -273,8 +278,8 @@ def _row(draft: Draft) -> dict[str, object]:
 def _encoded(text: str) -> bytes:
     if not isinstance(text, str):
         raise MessageError(f"a memory must be a string, not {type(text).__name__}")
-    if len(text) > _LONGEST_TEXT:
-        raise MessageError(f"a memory may have {_LONGEST_TEXT:,} characters, not {len(text):,}")
+    if len(text) > _MAX_TEXT_CHARS:
+        raise MessageError(f"a memory may have {_MAX_TEXT_CHARS:,} characters, not {len(text):,}")
     return text.encode(errors="surrogatepass")
 
 

@@ -1,4 +1,4 @@
-"""Where one sitting of a conversation ends and the next begins."""
+"""Splits a conversation into episodes, at the long pauses between its messages."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Whether the user has finished the thought."""
+"""Decides whether the user has finished, or is about to send another message."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ from longthread import runtime
 from longthread.agent.agent import Conversation, as_thread
 from longthread.agent.parser import Parser
 from longthread.errors import ContextWarning
-from longthread.memory.prompts import Prompts
-from longthread.memory.roles import model_for
+from longthread.memory.prompts import Prompts, model_for
 from longthread.messages import to_json
 from longthread.models import Model, ModelSource, open_model
 from longthread.validation import PositiveFloat, checked
 
-_MOST_FRAGMENTS = 6  # so that a model that never says yes cannot silence the agent
-_ENDING = 600  # characters of each message
+_MAX_UNANSWERED = 6  # A model that never says yes must not be able to silence the agent.
+_EARLIER_MESSAGES = 2  # The exchange before the unanswered messages shows what they respond to.
+_ENDING_CHARS = 600  # Only the end of a message shows whether it breaks off.
 
 
 class Verdict(BaseModel):
@@ -50,25 +50,25 @@ class EndDetector:
         return runtime.run(self.ais_finished(conversation))
 
     async def ais_finished(self, conversation: Conversation, replying: Model | None = None) -> bool:
-        """`replying` is the chat model, where the caller knows it."""
+        """`replying` is the chat model, which is used if no other has been named."""
         turns = reversed(as_thread(conversation).log.history.turns)
-        said = (turn.head for turn in turns if turn.head.role != "system" and not turn.call_ids)
-        recent = list(islice(said, _MOST_FRAGMENTS + 2))
-        waiting = len(list(takewhile(lambda message: message.role == "user", recent)))
-        if not 0 < waiting < _MOST_FRAGMENTS:
+        messages = (turn.head for turn in turns if turn.head.role != "system" and not turn.call_ids)
+        recent = list(islice(messages, _MAX_UNANSWERED + _EARLIER_MESSAGES))
+        unanswered = len(list(takewhile(lambda message: message.role == "user", recent)))
+        if not 0 < unanswered < _MAX_UNANSWERED:
             return True
         lines = [
-            f"{message.role}{' (unanswered)' if age < waiting else ''}: "
-            + to_json(message.content[-_ENDING:]).decode()
-            for age, message in enumerate(recent[: waiting + 2])
+            f"{message.role}{' (unanswered)' if age < unanswered else ''}: "
+            + to_json(message.content[-_ENDING_CHARS:]).decode()
+            for age, message in enumerate(recent[: unanswered + _EARLIER_MESSAGES])
         ]
         model = model_for("end_detector_model", self._model, replying)
         parser = Parser(model, schema=Verdict, system_prompt=self._prompt, max_attempts=1)
         try:
-            await parser.model.prepare()  # a local model's start is not its thinking time
+            await parser.model.prepare()  # Starting a local model is not part of the timeout.
             async with asyncio.timeout(self.timeout):
                 return (await parser.aparse("\n".join(reversed(lines)))).end
-        except Exception as error:  # a model of the user's own may raise anything
+        except Exception as error:  # A custom model may raise anything.
             reason = str(error) or f"it took over {self.timeout} s"
             warnings.warn(f"the end detector failed: {reason}", ContextWarning, stacklevel=2)
             return True

@@ -1,4 +1,4 @@
-"""What a call to a pipeline asks for, and of which conversation."""
+"""Parses a call to a pipeline: its input, and the conversation that its `config` names."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Address:
-    """Two users' conversations are apart even if they have the same `session_id`."""
+    """Names a conversation. Two users may use the same `session_id` for different ones."""
 
     user: str | None
     session_id: str

@@ -14,7 +14,7 @@ from longthread.adapters import integration
 from longthread.agent import Agent
 from longthread.config.schema import current
 from longthread.errors import ConfigError, NotFoundError, ThreadConflictError
-from longthread.memory.adoption import adopt
+from longthread.memory.legacy import move_legacy_memories
 from longthread.memory.memory import Memory
 from longthread.memory.prompts import Prompts
 from longthread.messages import HumanMessage
@@ -22,7 +22,7 @@ from longthread.models import ModelSource
 from longthread.models.providers import keyed_model
 from longthread.pipeline.end_detector import EndDetector
 from longthread.pipeline.inputs import Address, Call, Input
-from longthread.pipeline.queues import Queues
+from longthread.pipeline.locks import ConversationLocks
 from longthread.store import ChatProject, ChatSession
 from longthread.store.database import FILE_NAME
 from longthread.tools import ToolSource
@@ -33,8 +33,8 @@ if TYPE_CHECKING:
 
 RunConfig = Mapping[str, Any] | None
 
-_PROJECT = "pipeline"
-_KEPT_OPEN = 64  # conversations, and users' memories
+_DEFAULT_PROJECT = "pipeline"
+_CACHE_SIZE = 64  # So many sessions and memories stay loaded. Others are reloaded when needed.
 
 
 class Pipeline:
@@ -68,16 +68,16 @@ class Pipeline:
         if not agent.auto_tool_call:
             raise ConfigError("nobody can approve a call in a pipeline: set auto_tool_call=True")
         if not isinstance(project, ChatProject):
-            project = ChatProject.open(project or current().index_name or _PROJECT)
+            project = ChatProject.open(project or current().index_name or _DEFAULT_PROJECT)
         self.agent, self.project, self.end_detector, self.user = agent, project, end_detector, user
         self._limit = check_value("history_limit", history_limit, PositiveInt | None)
-        self._memory_of = memory and functools.lru_cache(_KEPT_OPEN)(
+        self._memory_of = memory and functools.lru_cache(_CACHE_SIZE)(
             lambda user: _within(project, memory(user))
         )
-        self._session_of = functools.lru_cache(_KEPT_OPEN)(self._load)
-        self._queues = Queues()
+        self._session_of = functools.lru_cache(_CACHE_SIZE)(self._load)
+        self._locks = ConversationLocks()
         if memory:
-            adopt(project, project.database)
+            move_legacy_memories(project, project.database)
 
     def invoke(self, input: Input, config: RunConfig = None) -> str:
         """The reply, or "" if there is none yet."""
@@ -93,7 +93,7 @@ class Pipeline:
         return self._answer(input, config, stream=True)
 
     def session(self, config: RunConfig) -> ChatSession:
-        """A copy of the stored conversation, which is begun if need be."""
+        """A copy of the stored conversation, which is created if need be."""
         return self._load(Address.of(config, self.user))
 
     def memory(self, config: RunConfig) -> Memory:
@@ -111,12 +111,12 @@ class Pipeline:
         self, input: Input, config: RunConfig, *, stream: bool
     ) -> AsyncGenerator[str, None]:
         call, address = Call.of(input), Address.of(config, self.user)
-        async with self._queues.turn(address):
+        async with self._locks.hold(address):
             if call.message is None:
-                await runtime.in_thread(lambda: self._act(address, call))
+                await runtime.in_thread(lambda: self._run_action(address, call))
                 return
             session = await runtime.threaded(self._store)(address, call.message)
-            if not await self._is_due(call, session):
+            if not await self._should_reply(call, session):
                 return
             memory = await runtime.threaded(self._memory)(address, session)
             if not stream:
@@ -128,7 +128,7 @@ class Pipeline:
                     if event.kind == "assistant":
                         yield event.text
 
-    async def _is_due(self, call: Call, session: ChatSession) -> bool:
+    async def _should_reply(self, call: Call, session: ChatSession) -> bool:
         if call.reply is None and self.end_detector:
             return await self.end_detector.ais_finished(session.thread, self.agent.model)
         return call.reply is not False
@@ -141,13 +141,13 @@ class Pipeline:
             session = self._session_of(address)
             try:
                 session.refresh()
-                with contextlib.suppress(ThreadConflictError):  # another process was quicker
+                with contextlib.suppress(ThreadConflictError):  # Another process was quicker.
                     session.append(message)
                     return session
-            except NotFoundError:  # it has been deleted, so it begins again
+            except NotFoundError:  # It has been deleted, so a new one is created.
                 self._session_of.cache_clear()
 
-    def _act(self, address: Address, call: Call) -> None:
+    def _run_action(self, address: Address, call: Call) -> None:
         session = self._load(address)
         if call.action == "delete_session":
             session.delete()
@@ -193,7 +193,7 @@ def build_pipeline(
     db = Path(folder_path, FILE_NAME) if folder_path else None
     return Pipeline(
         agent,
-        project=ChatProject.open(index_name or settings.index_name or _PROJECT, db=db),
+        project=ChatProject.open(index_name or settings.index_name or _DEFAULT_PROJECT, db=db),
         memory=lambda name: Memory(db, user=name, lang=lang),
         end_detector=EndDetector(lang=lang) if end_detector else None,
         user=user or settings.user,

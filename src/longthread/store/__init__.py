@@ -1,6 +1,5 @@
 """Projects and sessions in SQL."""
 
-from longthread.store.project import ChatProject
-from longthread.store.session import ChatSession
+from longthread.store.sessions import ChatProject, ChatSession
 
 __all__ = ["ChatProject", "ChatSession"]

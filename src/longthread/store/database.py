@@ -30,7 +30,7 @@ from sqlalchemy import (
 
 from longthread import config
 from longthread.errors import ConfigError, StorageError, needs_extra
-from longthread.store import migrations, pools
+from longthread.store import fork_safety, migrations
 from longthread.store.schema import users
 from longthread.store.scrubber import Scrubber
 from longthread.text import one_line
@@ -39,15 +39,17 @@ Location = str | os.PathLike[str] | None
 
 FILE_NAME = "longthread.db"
 
-_WAIT_SECONDS = 30  # for a lock, or for a connection from the pool
-_CONNECT_SECONDS = 10
+_WAIT_SECONDS = 30  # A lock or a pooled connection is waited for long enough to outlast a burst.
+_CONNECT_SECONDS = 10  # An unreachable server should be an error rather than a hang.
+_WAL_RETRY_SECONDS = 0.01  # Another process holds the lock only while it opens the database.
+_ERROR_CHARS = 300  # A driver's error may quote a whole statement.
 # FULL: a commit survives a power cut, for which macOS needs fullfsync too, as its plain fsync
 # leaves the data in the drive's cache. secure_delete: deleted text is overwritten.
 _PRAGMAS = (
     "PRAGMA foreign_keys=ON; PRAGMA recursive_triggers=ON; "
     "PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA secure_delete=ON"
 )
-_SECRET = re.compile("password|secret|scram_.*_key")  # among libpq's parameters
+_SECRET = re.compile("password|secret|scram_.*_key")  # It matches names of libpq's parameters.
 _ADVICE = {
     "SQLITE_BUSY": "another program is holding it locked",
     "SQLITE_FULL": "free some disk space",
@@ -58,17 +60,17 @@ _ADVICE = {
 
 
 class Database:
-    """One engine for each place, shared by all that is stored there.
+    """One engine for each database, shared by all the projects and memories in it.
 
     Attributes:
-        location: A path or URL that opens it again, but for any password.
+        location: A path or URL that opens it again, with any password removed.
         has_legacy: Whether it had memories of format 0002 when it was opened.
     """
 
     def __init__(self, url: URL) -> None:
         self.url = url
         self.path = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
-        self.name = str(self.path or url.set(query={}))  # without any password
+        self.name = str(self.path or url.set(query={}))  # This hides any password.
         self.location = str(self.path or _without_secrets(url))
         self.has_legacy = False
         self._scrubber = Scrubber(self.path, self._truncate_log) if self.path else None
@@ -86,7 +88,7 @@ class Database:
                     pool_pre_ping=True,
                     pool_timeout=_WAIT_SECONDS,
                 )
-        pools.register(self.engine)
+        fork_safety.register(self.engine)
 
     def transaction(self) -> contextlib.AbstractContextManager[Connection]:
         """An IntegrityError is left for the caller, who knows what it means."""
@@ -97,7 +99,7 @@ class Database:
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[Connection]:
         try:
-            with pools.in_use(), self.engine.begin() as connection:
+            with fork_safety.in_use(), self.engine.begin() as connection:
                 yield connection
         except exc.IntegrityError:
             raise
@@ -105,7 +107,7 @@ class Database:
             raise self._explained(getattr(error, "orig", None) or error) from None
 
     def insert_all(self, statement: Insert, rows: Sequence[Mapping[str, object]]) -> bool:
-        """In one transaction; False if a constraint refuses them.
+        """Insert the rows in one transaction. Returns False if a constraint refuses them.
 
         It goes straight to the driver, since SQLAlchemy's execution costs more than the write.
         """
@@ -113,8 +115,11 @@ class Database:
         driver = self.engine.dialect.loaded_dbapi
         if self._scrubber:
             self._scrubber.resume()
-        try:  # closing the connection rolls back
-            with pools.in_use(), contextlib.closing(self.engine.raw_connection()) as connection:
+        try:  # Closing the connection rolls back.
+            with (
+                fork_safety.in_use(),
+                contextlib.closing(self.engine.raw_connection()) as connection,
+            ):
                 connection.cursor().executemany(sql, [{**constants, **row} for row in rows])
                 connection.commit()
         except driver.IntegrityError:
@@ -134,23 +139,23 @@ class Database:
     def _truncate_log(self) -> bool:
         with self._transaction() as connection:
             run = connection.exec_driver_sql
-            patience = run("PRAGMA busy_timeout").scalar()
+            timeout = run("PRAGMA busy_timeout").scalar()
             try:
                 run("PRAGMA busy_timeout=0").close()
                 return not run("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
             finally:
-                run(f"PRAGMA busy_timeout={patience}").close()
+                run(f"PRAGMA busy_timeout={timeout}").close()
 
     def _prepare(self) -> None:
         try:
             if self.path and not self.path.exists():
                 self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
-                self.path.touch(0o600)  # SQLite gives its other files the same mode
+                self.path.touch(0o600)  # SQLite gives its other files the same mode.
         except OSError as error:
             raise self._explained(error) from None
         with self.transaction() as connection:
             is_current = migrations.is_current(connection)
-            if self.path and os.access(self.path, os.W_OK):  # a restored dump is not in WAL mode
+            if self.path and os.access(self.path, os.W_OK):  # A restored dump is not in WAL mode.
                 _switch_to_wal(connection)
             if not is_current:
                 migrations.upgrade(connection)
@@ -160,11 +165,11 @@ class Database:
     def _explained(self, error: BaseException) -> StorageError:
         code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
         advice = f" ({_ADVICE[code]})" if code in _ADVICE else ""
-        return StorageError(f"{self.name}: {one_line(str(error), 300)}{advice}")
+        return StorageError(f"{self.name}: {one_line(str(error), _ERROR_CHARS)}{advice}")
 
 
 def among(column: ColumnElement[Any], values: Collection[object]) -> ColumnElement[bool]:
-    """`IN`, with the values written out, as there may be more than a database takes apart."""
+    """`IN` with literal values, since there may be more than the limit on bound parameters."""
     return column.in_(bindparam(None, list(values), expanding=True, literal_execute=True))
 
 
@@ -181,7 +186,7 @@ _opening = threading.Lock()
 def open_database(location: Location = None) -> Database:
     """A path or URL; by default `LONGTHREAD_DB`, or a file in the user's data folder."""
     url = _url_of(location)
-    with pools.in_use(), _opening:  # so that no fork finds the lock held
+    with fork_safety.in_use(), _opening:  # No fork can then find the lock held.
         database = _opened.get(url)
         if database is None or (database.path and not database.path.exists()):
             if database:
@@ -197,7 +202,7 @@ def open_database(location: Location = None) -> Database:
 
 
 def opened() -> list[Database]:
-    """Those that this process has opened, and that are still there."""
+    """The databases that this process has opened, and that still exist."""
     return [each for each in list(_opened.values()) if not each.path or each.path.exists()]
 
 
@@ -228,7 +233,7 @@ def _url_of(location: Location) -> URL:
 
 
 def _switch_to_wal(connection: Connection) -> None:
-    """Then readers and the writer do not block each other. SQLite will not wait for this lock."""
+    """In WAL mode, readers never block the writer. SQLite will not wait for this lock itself."""
     deadline = time.monotonic() + _WAIT_SECONDS
     while True:
         try:
@@ -238,4 +243,4 @@ def _switch_to_wal(connection: Connection) -> None:
             code = getattr(error.orig, "sqlite_errorcode", None)
             if code != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise
-            time.sleep(0.01)
+            time.sleep(_WAL_RETRY_SECONDS)

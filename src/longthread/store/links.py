@@ -1,6 +1,6 @@
-"""Where a project's sessions and its memories are in two databases, each notes the other.
+"""Links two databases, when a project's sessions are in one and its memories in the other.
 
-So an erasure in one reaches the other, from any process.
+Each stores the other's location, so that any process can erase from both.
 """
 
 from __future__ import annotations
@@ -18,17 +18,17 @@ def link(project_id: str, one: Database, other: Database) -> None:
     if one.location == other.location:
         return
     for here, there in (one, other), (other, one):
-        row = {"project_id": project_id, "location": _seen_from(here, there)}
+        row = {"project_id": project_id, "location": _relative_location(here, there)}
         try:
             with here.transaction() as connection:
                 if not connection.execute(select(links).filter_by(**row)).first():
                     connection.execute(insert(links).values(row))
         except exc.IntegrityError:
-            continue  # another process was quicker
+            continue  # Another process was quicker.
 
 
 def locations(database: Database, project_id: str | None = None) -> list[str]:
-    """Of the databases that are linked for one project, or for any. A file may have gone."""
+    """Where the linked databases of one project, or of all, are. Deleted files are left out."""
     chosen = select(links.c.location).distinct()
     with database.transaction() as connection:
         found = connection.scalars(
@@ -39,8 +39,8 @@ def locations(database: Database, project_id: str | None = None) -> list[str]:
     return [url for url in found if "://" in url] + [str(file) for file in files if file.exists()]
 
 
-def reach(location: str) -> Database:
-    """No password is stored, so a server is best reached as this process already does."""
+def open_linked(location: str) -> Database:
+    """No password is stored, so a connection that this process already has is preferred."""
     known = (database for database in opened() if database.location == location)
     try:
         return next(known, None) or open_database(location)
@@ -51,8 +51,8 @@ def reach(location: str) -> Database:
         ) from None
 
 
-def _seen_from(here: Database, there: Database) -> str:
-    """A file in the same folder goes by its name, so that the folder can be moved or copied."""
+def _relative_location(here: Database, there: Database) -> str:
+    """A file in the same folder is stored by name, so that the folder can be moved or copied."""
     if here.path and there.path and there.path.is_relative_to(here.path.parent):
         return str(there.path.relative_to(here.path.parent))
     return there.location

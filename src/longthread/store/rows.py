@@ -1,17 +1,20 @@
-"""One stored session's rows: the journal behind its thread."""
+"""The SQL behind projects and sessions. `SessionRows` is where a stored thread writes its log."""
 
 from __future__ import annotations
 
+import contextlib
 import json
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from datetime import UTC, datetime
+from typing import Any, Self, TypedDict, TypeVar
 
 from sqlalchemy import (
     Column,
     Integer,
+    Row,
     Select,
     bindparam,
     exc,
@@ -29,7 +32,7 @@ from longthread.errors import (
     StorageError,
     ThreadConflictError,
 )
-from longthread.messages import Message
+from longthread.messages import HumanMessage, Message
 from longthread.store import codec, erasure
 from longthread.store.archive import Archive
 from longthread.store.database import Database
@@ -39,26 +42,29 @@ from longthread.thread.options import ThreadOptions
 
 T = TypeVar("T")
 
-_LONGEST_NAME = 200
-_BATCH = 100  # rows: few enough to be decoded while they are still in the cache
+_MAX_NAME_CHARS = 200  # Names are indexed, and PostgreSQL limits the size of an index entry.
+_READ_BATCH_ROWS = 100  # These are few enough to be decoded while still in the CPU's cache.
+_OPENING_ENTRIES = 8  # The user's first message follows at most a few entries of system text.
 # A write is refused unless the entry before it is there: the database may have been replaced.
-_PLACE = bindparam("place", type_=Integer)
-_FOLLOWS = exists().where(entries.c.session == sessions.c.number, entries.c.position == _PLACE - 1)
+_POSITION = bindparam("place", type_=Integer)
+_FOLLOWS = exists().where(
+    entries.c.session == sessions.c.number, entries.c.position == _POSITION - 1
+)
 _SESSION = select(sessions.c.number).where(sessions.c.id == bindparam("id"))
-# Inline, or SQLAlchemy adds a RETURNING, which newer versions of sqlite3 refuse for many rows.
+# Without `inline`, SQLAlchemy adds a RETURNING, which newer sqlite3 versions refuse for many rows.
 _INSERT = (
     insert(entries)
     .inline()
     .values(
-        session=_SESSION.where((_PLACE == 0) | _FOLLOWS).scalar_subquery(),
-        position=_PLACE,
+        session=_SESSION.where((_POSITION == 0) | _FOLLOWS).scalar_subquery(),
+        position=_POSITION,
         at=bindparam("at"),
         data=bindparam("data"),
     )
 )
 
-# When a session last changed. Derived, so that an append is one row and nothing else.
-UPDATED_AT = func.coalesce(
+# When a session last changed is derived, so that an append writes one row and nothing else.
+_UPDATED_AT = func.coalesce(
     select(entries.c.at)
     .where(entries.c.session == sessions.c.number)
     .order_by(entries.c.position.desc())
@@ -69,20 +75,67 @@ UPDATED_AT = func.coalesce(
 )
 
 
+class SessionInfo(TypedDict):
+    id: str
+    name: str
+    created_at: datetime
+    updated_at: datetime
+
+
+@dataclass(frozen=True)
+class ProjectRows:
+    database: Database
+    id: str
+
+    def insert(self, name: str, created_at: float) -> None:
+        statement = insert(projects).values(id=self.id, name=name, created_at=created_at)
+        try:
+            with self.database.transaction() as connection:
+                connection.execute(statement)
+        except exc.IntegrityError:
+            raise NameTakenError(
+                f"there is already a project {name!r}; ChatProject.open takes either case"
+            ) from None
+
+    def sessions(self) -> list[SessionInfo]:
+        updated_at = _UPDATED_AT.label("updated")
+        statement = select(sessions.c.id, sessions.c.name, sessions.c.created_at, updated_at)
+        statement = statement.where(sessions.c.project_id == self.id).order_by(updated_at.desc())
+        with self.database.transaction() as connection:
+            rows = connection.execute(statement).all()
+        return [
+            SessionInfo(
+                id=id, name=name or "", created_at=_datetime(created), updated_at=_datetime(updated)
+            )
+            for id, name, created, updated in rows
+        ]
+
+    def first_user_text(self, session_id: str) -> str:
+        log = select(entries.c.data).join(sessions).filter_by(id=session_id, project_id=self.id)
+        opening = log.order_by(entries.c.position).limit(_OPENING_ENTRIES)
+        with self.database.transaction() as connection:
+            rows = connection.scalars(opening).all()
+        with contextlib.suppress(ValueError):  # A damaged session must still be listed.
+            for entry in map(codec.decode, rows):
+                if isinstance(entry, HumanMessage):
+                    return entry.content
+        return ""
+
+
 @dataclass(frozen=True)
 class SessionRows:
     database: Database
     id: str
 
     @classmethod
-    def create(cls, database: Database, project_id: str, whole: Archive) -> Self:
-        """A session with all of its entries, or nothing. It keeps its id unless that is taken."""
-        id, name = str(whole.id), checked_name(whole.name)
+    def create(cls, database: Database, project_id: str, archive: Archive) -> Self:
+        """Store a session with its entries, atomically. It keeps its id unless that is taken."""
+        id, name = str(archive.id), checked_name(archive.name)
         statement = insert(sessions).values(
             project_id=project_id,
             name=name or None,
-            options=codec.encode(whole.options),
-            created_at=whole.created_at,
+            options=codec.encode(archive.options),
+            created_at=archive.created_at,
         )
         try:
             with database.transaction() as connection:
@@ -90,8 +143,8 @@ class SessionRows:
                     id = str(uuid.uuid4())
                 connection.execute(statement.values(id=id))
                 rows = cls(database, id)
-                if whole.log:
-                    connection.execute(_INSERT, rows._rows(0, whole.log))
+                if archive.log:
+                    connection.execute(_INSERT, rows._rows(0, archive.log))
                 return rows
         except exc.IntegrityError:
             with database.transaction() as connection:
@@ -102,7 +155,7 @@ class SessionRows:
     def write(self, position: int, new: Sequence[LogEntry], /) -> None:
         now = time.time()
         if not self.database.insert_all(_INSERT, self._rows(position, [(now, e) for e in new])):
-            self._check_reaches(position)
+            self._check_exists_up_to(position)
             raise ThreadConflictError(
                 "another writer has added to this session, so this was not stored: "
                 "call session.refresh(), and then repeat it if it still applies"
@@ -122,7 +175,9 @@ class SessionRows:
     def read(self, start: int = 0) -> list[LogEntry]:
         try:
             with self.database.transaction() as connection:
-                batches = connection.scalars(self._from(start, entries.c.data)).partitions(_BATCH)
+                batches = connection.scalars(self._from(start, entries.c.data)).partitions(
+                    _READ_BATCH_ROWS
+                )
                 return [codec.decode(data) for batch in batches for data in batch]
         except ValueError as error:
             raise StorageError(
@@ -130,7 +185,7 @@ class SessionRows:
             ) from None
 
     def archive(self) -> Archive:
-        """All that is stored, whoever wrote it."""
+        """Everything that is stored of the session, including other writers' entries."""
         log = self.read()
         about = select(sessions, projects.c.name.label("project")).join(projects)
         with self.database.transaction() as connection:
@@ -148,7 +203,7 @@ class SessionRows:
             log=list(zip(times, log, strict=True)),
         )
 
-    def _check_reaches(self, position: int) -> None:
+    def _check_exists_up_to(self, position: int) -> None:
         with self.database.transaction() as connection:
             if connection.scalar(_SESSION, {"id": self.id}) is None:
                 raise self._deleted()
@@ -176,7 +231,29 @@ class SessionRows:
         ]
 
 
+def select_projects(
+    database: Database, wanted: Mapping[str, str]
+) -> list[tuple[str, str, datetime]]:
+    """The id, name and creation time of each project whose columns have these values."""
+    with database.transaction() as connection:
+        rows = connection.execute(select(projects).filter_by(**wanted).order_by("name")).all()
+    return [(row.id, row.name, _datetime(row.created_at)) for row in rows]
+
+
+def select_session(
+    database: Database, wanted: Mapping[str, object]
+) -> Row[*tuple[Any, ...]] | None:
+    """The session whose columns have these values. A value of None matches any."""
+    given = {key: checked_name(str(value)) for key, value in wanted.items() if value is not None}
+    with database.transaction() as connection:
+        return connection.execute(select(sessions).filter_by(**given)).first()
+
+
 def checked_name(name: object) -> str:
-    if not isinstance(name, str) or len(name) > _LONGEST_NAME or not name.isprintable():
-        raise ConfigError(f"a name must be printable text of at most {_LONGEST_NAME} characters")
+    if not isinstance(name, str) or len(name) > _MAX_NAME_CHARS or not name.isprintable():
+        raise ConfigError(f"a name must be printable text of at most {_MAX_NAME_CHARS} characters")
     return name
+
+
+def _datetime(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)

@@ -30,7 +30,7 @@ projects = Table(
 sessions = Table(
     "longthread_sessions",
     metadata,
-    # Short, since each entry repeats it; and never used again, so that a stale writer is refused.
+    # It is short because each entry repeats it, and never reused so that a stale writer is refused.
     Column("number", Integer, primary_key=True),
     Column("id", Text, nullable=False, unique=True),
     Column("project_id", ForeignKey(projects.c.id, ondelete="CASCADE"), nullable=False),
@@ -48,21 +48,21 @@ entries = Table(
     Column("session", ForeignKey(sessions.c.number, ondelete="CASCADE"), primary_key=True),
     Column("position", Integer, primary_key=True),
     Column("at", Double, nullable=False),
-    Column("data", LargeBinary, nullable=False),  # JSON, as bytes: text columns refuse NUL
+    Column("data", LargeBinary, nullable=False),  # JSON as bytes, since text columns refuse NUL.
 )
 
 # One row for each owner of memories: a user, or a user within a project. Other tables call it
-# `user`. Writers of an owner's memories take turns on this row, so their ids commit in order. The
-# numbers tell a process that its copy of the index is behind: a trigger changes `erased` as
-# passages go.
+# `user`. Writers of an owner's memories lock this row, so their ids commit in order. `writes` and
+# `erased` tell a process that its copy of the index is stale. A trigger raises `erased` whenever
+# passages are deleted.
 users = Table(
     "longthread_users",
     metadata,
     Column("name", Text, primary_key=True),
     Column("writes", BigInteger, nullable=False),
     Column("erased", BigInteger, nullable=False),
-    Column("project_id", Text),  # no foreign key, as the project may be in another database
-    Column("last_legacy", Integer),  # the newest memory that was stored in format 0002
+    Column("project_id", Text),  # It is no foreign key, as the project may be in another database.
+    Column("last_legacy", Integer),  # The newest memory that was stored in format 0002.
 )
 
 memories = Table(
@@ -80,7 +80,7 @@ memories = Table(
     # No foreign keys: forgetting a memory must not revive what it replaced, or have it rewritten.
     Column("superseded_by", Integer),
     Column("episode", Integer),
-    Column("origin", Text),  # a hash of the message that a turn was stored from
+    Column("origin", Text),  # A hash of the message that a turn was stored from.
     Index("ix_longthread_memories_user", "user", "id"),
     Index("ix_longthread_memories_kind", "user", "kind", "episode"),
     sqlite_autoincrement=True,
@@ -100,7 +100,7 @@ links = Table(
     Column("location", Text, primary_key=True),
 )
 
-# A trigger deletes the memory when one of its rows here goes.
+# The turns that each memory was derived from. Deleting a row triggers deletion of the memory.
 sources = Table(
     "longthread_sources",
     metadata,
@@ -120,7 +120,7 @@ passages = Table(
     Column("stop", Integer, nullable=False),
     Column("terms", LargeBinary, nullable=False),
     Column("traits", LargeBinary, nullable=False),
-    Column("vector", LargeBinary),  # on SQLite; pgvector's table is made when first needed
+    Column("vector", LargeBinary),  # Only SQLite uses it. PostgreSQL has a pgvector table.
     Index("ix_longthread_passages_user", "user", "model", "id"),
     sqlite_autoincrement=True,
 )

@@ -1,1 +1,1 @@
-"""`longthread chat`: its options, its turns, the keyboard and the screen."""
+"""`longthread chat`: its options, the conversation loop, the keyboard and the screen."""

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from longthread.cli.console import errors_as_one_line
 from longthread.cli.options import ConfigFile, Folder, User, budget_option, configure, model_option
-from longthread.cli.output import errors_as_one_line
 
 
 def chat(
@@ -58,8 +58,13 @@ def chat(
     Piped input is answered once, like --prompt; given both, it follows the prompt. Such an answer
     is stored only with a NAME, and uses memory only with a NAME or --user.
     """
+    from longthread.cli.chat.agent_setup import (
+        configured_prompt,
+        open_agent,
+        open_thread,
+        open_tools,
+    )
     from longthread.cli.chat.conversation import Conversation
-    from longthread.cli.chat.defaults import configured_prompt, open_agent, open_thread, open_tools
     from longthread.cli.chat.keyboard import one_shot_prompt
     from longthread.cli.chat.screen import open_screen
 
@@ -78,18 +83,18 @@ def chat(
         with ExitStack() as stack:
             session = None
             if name or (prompt is None and not incognito):
-                from longthread.cli.chat.storing import chat_session
+                from longthread.cli.chat.storage import chat_session
 
                 stored = chat_session(name, project, thread, screen, interactive=prompt is None)
                 session = stack.enter_context(stored)
                 thread = session.thread
             remembered = None
             if (session or user) and not (no_memory or incognito):
-                from longthread.cli.chat.storing import chat_memory
+                from longthread.cli.chat.storage import chat_memory
 
                 agent.memory = remembered = stack.enter_context(chat_memory(screen.note))
             conversation = Conversation(agent, thread, screen, session, remembered)
             if prompt is None:
-                conversation.hold()
+                conversation.run_interactively()
             else:
                 conversation.answer_once(prompt)

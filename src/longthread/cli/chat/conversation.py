@@ -11,9 +11,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from longthread.agent import Agent
-from longthread.cli.chat.gauge import gauge
-from longthread.cli.chat.keyboard import ask, typed_messages
-from longthread.cli.chat.screen import Screen
+from longthread.cli.chat.keyboard import read_answer, typed_messages
+from longthread.cli.chat.screen import Screen, gauge
 from longthread.errors import ContextWarning, LongthreadError, NotFoundError
 from longthread.messages import HumanMessage, ToolCall, ToolResultEvent
 from longthread.text import one_line, printable
@@ -23,7 +22,8 @@ if TYPE_CHECKING:
     from longthread.memory.memory import Memory
     from longthread.store import ChatSession
 
-_RECALLED = 100  # earlier messages that Up can bring back
+_HISTORY_MESSAGES = 100  # Up brings back this many earlier messages, however long the chat is.
+_DROPPED_CHARS = 100  # One line is enough to confirm which message was dropped.
 
 
 @dataclass
@@ -37,25 +37,25 @@ class Conversation:
 
     def answer_once(self, prompt: str) -> None:
         self._prepare()
-        self._turn(prompt)
+        self._send(prompt)
 
-    def hold(self) -> None:
+    def run_interactively(self) -> None:
         """Answer what the user types. An error or Ctrl-C ends only the turn."""
         self._prepare()
         model = "/".join(filter(None, (self.agent.model.provider, self.agent.model.name)))
         self.screen.note(f"{model} · Ctrl-C stops a reply · Ctrl-D quits")
-        with self._surviving():
+        with self._reporting_errors():
             self._resume()
-        asks = (turn.head.content for turn in self.thread.log.history.user_turns[-_RECALLED:])
-        for text in typed_messages(list(map(printable, asks))):
-            with self._surviving():
+        turns = self.thread.log.history.user_turns[-_HISTORY_MESSAGES:]
+        for text in typed_messages([printable(turn.head.content) for turn in turns]):
+            with self._reporting_errors():
                 if text.strip() == "/drop":
                     self._drop()
                 else:
-                    self._turn(text)
+                    self._send(text)
 
     @contextmanager
-    def _surviving(self) -> Iterator[None]:
+    def _reporting_errors(self) -> Iterator[None]:
         try:
             yield
         except KeyboardInterrupt:
@@ -81,11 +81,11 @@ class Conversation:
         elif waiting:
             self._answer()
 
-    def _turn(self, text: str) -> None:
+    def _send(self, text: str) -> None:
         if self.session:
-            self.session.refresh()  # it may be open in another terminal
+            self.session.refresh()  # It may be open in another terminal.
         self._decline_all()
-        if (last := self._unanswered()) is None or last.content != text:  # a retry is no repeat
+        if (last := self._unanswered()) is None or last.content != text:  # A retry adds nothing.
             self.thread.append(HumanMessage(text))
         self._answer()
 
@@ -95,11 +95,11 @@ class Conversation:
 
     def _drop(self) -> None:
         if last := self._unanswered():
-            heard = self.thread.log.history.recalled.get(last.id)
-            if self.memory and heard and heard.stored:
+            recalled = self.thread.log.history.recalled.get(last.id)
+            if self.memory and recalled and recalled.stored:
                 with suppress(NotFoundError):
-                    self.memory.forget(heard.stored[-1])
-            self.screen.note(one_line(f"Dropped: {self.thread.pop().content}", 100))
+                    self.memory.forget(recalled.stored[-1])
+            self.screen.note(one_line(f"Dropped: {self.thread.pop().content}", _DROPPED_CHARS))
         else:
             self.screen.note("There is no unanswered message to drop.")
 
@@ -111,25 +111,25 @@ class Conversation:
         try:
             with warnings.catch_warnings(action="always", category=ContextWarning):
                 warnings.showwarning = lambda warning, *_: self.screen.warn(str(warning))
-                # asyncio turns Ctrl-C into a cancellation, which cannot land in mid-drawing.
+                # asyncio turns Ctrl-C into a cancellation, which cannot interrupt a redraw.
                 asyncio.run(self._stream())
                 while calls := self.thread.pending_calls:
                     for call in calls:
-                        self._settle(call)
+                        self._run_or_decline(call)
                     asyncio.run(self._stream())
         except KeyboardInterrupt:
             self._decline_all()
             raise
         self.screen.note(gauge(self.thread))
 
-    def _settle(self, call: ToolCall) -> None:
+    def _run_or_decline(self, call: ToolCall) -> None:
         """Run a call or decline it, as the user says."""
         answer = "y" if call.name in self._trusted else self._ask_about(call)
         choice = answer.lower()
         if choice in ("a", "always"):
             self._trusted.add(call.name)
         if choice in ("y", "yes", "a", "always"):
-            asyncio.run(self._use(call))
+            asyncio.run(self._run_call(call))
         else:
             reason = "" if choice in ("n", "no") else answer
             result = self.agent.decline_tool_call(call, thread=self.thread, reason=reason)
@@ -137,9 +137,9 @@ class Conversation:
 
     def _ask_about(self, call: ToolCall) -> str:
         self.screen.quote(f"{call.name} {json.dumps(call.args, indent=2, ensure_ascii=False)}")
-        return ask("Run it? [y]es, [N]o, [a]lways for this tool, or say why not: ")
+        return read_answer("Run it? [y]es, [N]o, [a]lways for this tool, or say why not: ")
 
-    async def _use(self, call: ToolCall) -> None:
+    async def _run_call(self, call: ToolCall) -> None:
         with self.screen.reply():
             result = await self.agent.arun_tool_call(call, thread=self.thread)
             self.screen.show(ToolResultEvent(result))

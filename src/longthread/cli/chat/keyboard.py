@@ -1,4 +1,4 @@
-"""What the user says: typed, or piped in."""
+"""Reads the user's input, typed or piped."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from longthread.cli.output import can_ask
+from longthread.cli.console import has_terminal
 from longthread.errors import MessageError
 
 
 def one_shot_prompt(prompt: str | None) -> str | None:
     """The prompt followed by any piped input; None if the user is there to type."""
-    if can_ask():
+    if has_terminal():
         if prompt is None:
             return None
         piped = ""
@@ -56,7 +56,7 @@ def typed_messages(earlier: Sequence[str]) -> Iterator[str]:
                 yield text
 
 
-def ask(question: str) -> str:
+def read_answer(question: str) -> str:
     """One typed line. Keys pressed before the question was shown cannot answer it."""
     from prompt_toolkit import PromptSession
     from prompt_toolkit.input.typeahead import clear_typeahead
@@ -79,7 +79,7 @@ def ask(question: str) -> str:
 @contextmanager
 def _without_echo() -> Iterator[None]:
     """Keys typed during a reply wait for the next prompt, instead of breaking into the reply."""
-    if sys.platform == "win32":  # which echoes only while a program reads
+    if sys.platform == "win32":  # Windows echoes only while a program reads.
         yield
         return
     import termios

@@ -26,8 +26,8 @@ _ENABLED = ["strikethrough", "table"]
 _PARSER = MarkdownIt().enable(_ENABLED).disable(_DISABLED)
 _BLOCK_PARSER = MarkdownIt().enable(_ENABLED).disable([*_DISABLED, "inline"])
 
-_PREVIEW_CHARACTERS = 4_000
-# An open block is parsed again only when it has grown by this factor: linear work in all.
+_PREVIEW_CHARACTERS = 4_000  # This is about a screenful, which is all that a preview can show.
+# An open block is parsed again only when it has grown by this factor, so total work is linear.
 _GROWTH = 1.03
 
 
@@ -121,5 +121,5 @@ class _Markdown(Markdown):
         self.parsed = _PARSER.parse(source)
         for block in self.parsed:
             for token in block.children or ():
-                if token.type == "softbreak":  # models mean their line breaks
+                if token.type == "softbreak":  # Models intend their line breaks.
                     token.type = "hardbreak"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import sys
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -15,12 +16,15 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from longthread.cli.chat.markdown import MarkdownStream
-from longthread.cli.output import replace_unencodable
+from longthread.cli.console import replace_unencodable
+from longthread.errors import ContextWarning
 from longthread.messages import StreamEvent, ToolCallEvent, ToolResultEvent
 from longthread.text import one_line, printable
+from longthread.thread import Thread
 
-_FRAME_SECONDS = 1 / 15
-_TOOL_LINE = 160
+_FRAME_SECONDS = 1 / 15  # Redrawing at this rate looks smooth, and costs less than at each token.
+_TOOL_LINE_CHARS = 160  # A tool's call or result should take up two terminal lines at most.
+_GAUGE_CELLS = 10  # Each cell is a tenth of the budget.
 
 
 def open_screen() -> Screen:
@@ -37,36 +41,38 @@ class Screen(ABC):
 
     @abstractmethod
     def reply(self) -> AbstractContextManager[None]:
-        """The span of one reply. Enter it inside the event loop."""
+        """Surrounds the display of one reply. Enter it inside the event loop."""
 
     def show(self, event: StreamEvent) -> None:
         if isinstance(event, ToolCallEvent):
-            self.note(one_line(f"→ {event.call.name} {event.call.arguments}", _TOOL_LINE))
+            self.note(one_line(f"→ {event.call.name} {event.call.arguments}", _TOOL_LINE_CHARS))
         elif isinstance(event, ToolResultEvent):
-            self.note(one_line(f"{'✗' if event.result.is_error else '←'} {event.text}", _TOOL_LINE))
+            self.note(
+                one_line(f"{'✗' if event.result.is_error else '←'} {event.text}", _TOOL_LINE_CHARS)
+            )
         else:
             self._write(event.text, thinking=event.kind == "thinking")
 
     def note(self, text: str) -> None:
-        self._say(text, "dim")
+        self._print_styled(text, "dim")
 
     def quote(self, text: str) -> None:
-        """Show text whole, with what would be invisible spelled out."""
+        """Show text whole, with invisible characters escaped."""
         self._end_text()
         shown = (c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
-        self._print_aside(Text("".join(shown)))
+        self._print_status(Text("".join(shown)))
 
     def warn(self, text: str) -> None:
-        self._say(f"Warning: {text}", "yellow")
+        self._print_styled(f"Warning: {text}", "yellow")
 
     def error(self, error: Exception) -> None:
-        self._say(f"Error: {error}", "red")
+        self._print_styled(f"Error: {error}", "red")
 
-    def _say(self, text: str, style: str) -> None:
+    def _print_styled(self, text: str, style: str) -> None:
         self._end_text()
-        self._print_aside(Text(" ".join(printable(text).split()), style))
+        self._print_status(Text(" ".join(printable(text).split()), style))
 
-    def _print_aside(self, line: Text) -> None:
+    def _print_status(self, line: Text) -> None:
         self._stderr.print(line, soft_wrap=True)
 
     @abstractmethod
@@ -138,11 +144,11 @@ class TerminalScreen(Screen):
     def _end_text(self) -> None:
         self._draw(self._text.take_rest())
 
-    def _print_aside(self, line: Text) -> None:
-        if self._live.is_started:  # only its own console can print above the preview
+    def _print_status(self, line: Text) -> None:
+        if self._live.is_started:  # Only its own console can print above the preview.
             self._console.print(line)
         else:
-            super()._print_aside(line)
+            super()._print_status(line)
 
     def _draw_frames(self) -> None:
         self._draw(self._text.take_finished())
@@ -152,7 +158,29 @@ class TerminalScreen(Screen):
         if not self._live.is_started:
             return
         preview = self._text.preview(max(self._console.height - 2, 1))
-        with self._console:  # one write, so no flicker
+        with self._console:  # A single write does not flicker.
             self._live.update(Group(*preview, self._spinner), refresh=True)
             if finished:
                 self._console.print(Group(*finished))
+
+
+def gauge(thread: Thread) -> str:
+    """One line that says how full the context is, and what the conversation has cost."""
+    with warnings.catch_warnings(action="ignore", category=ContextWarning):
+        view = thread.view()
+    used, budget = round(view.tokens * view.budget.scale), view.budget.tokens
+    full = min(round(_GAUGE_CELLS * used / budget), _GAUGE_CELLS)
+    parts = [f"{'█' * full}{'░' * (_GAUGE_CELLS - full)} {used:,} / {budget:,} tokens"]
+    if (usage := thread.usage).total_tokens:
+        cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
+        parts.append(f"{usage.input_tokens:,} in{cached}, {usage.output_tokens:,} out")
+        parts.append(_price(thread.cost))
+    return " · ".join(parts)
+
+
+def _price(dollars: float | None) -> str:
+    if dollars is None:
+        return "price unknown"
+    if dollars == 0:
+        return "free"
+    return f"${dollars:,.2f}" if dollars >= 1 else f"${max(dollars, 0.0001):.4f}"

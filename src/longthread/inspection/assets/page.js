@@ -5,20 +5,20 @@ const CHANGES = {
   tightened: ["tightened", "Laid out more tightly, with nothing lost."],
   excerpted: ["excerpt", "Too large for its share of the budget, so the model saw an excerpt."],
   hidden: ["hidden", "A hide rule put a placeholder in its place."],
-  unthinking: ["no thinking", "Its thinking was signed against a prefix that has since changed."],
+  thinking_removed: ["no thinking", "Its thinking was signed against a prefix that has since changed."],
   repaired: ["repaired", "Repaired, so that providers accept it."],
   added: ["added", "Nobody said this. It keeps the request valid."],
 };
 const ABSENCES = {
   compacted: ["Compacted", "To keep requests within the budget, a digest stands for these. Recall can read them."],
-  slid: ["Slid out", "These were outside the sliding window. Recall can read them."],
+  outside_window: ["Slid out", "These were outside the sliding window. Recall can read them."],
   hidden: ["Hidden", "A hide rule dropped these results with their calls. Recall can read them."],
   removed: ["Removed", "These were taken out of the conversation."],
   empty: ["Empty", "Providers refuse a message with nothing in it."],
 };
-const LONGEST_UNFOLDED = 4;
-const PAGE = 100;
-const firstAsk = texts.findIndex((text) => text.role === "user");
+const LONGEST_UNFOLDED = 4; // Folding fewer rows would save too little space.
+const PAGE = 100; // Rows are built this many at a time, so that choosing a step stays quick.
+const firstUserMessage = texts.findIndex((text) => text.role === "user");
 
 function showBills() {
   const { longthread, uncompressed, sliding_window } = figures.estimated;
@@ -57,7 +57,7 @@ function showBills() {
   ].join(" ");
 }
 
-// Each frame is told in terms of the one before it.
+// Each frame holds slices of the view before it, so views are rebuilt from the start.
 function viewAt(index) {
   let view = [];
   for (const frame of frames.slice(0, index + 1)) {
@@ -108,7 +108,6 @@ function messageRow(place, open = false) {
   return fold(`message ${text.role}`, summary, () => bodyOf(place), open);
 }
 
-// Rows a page at a time, so that choosing a step stays quick.
 function paged(places) {
   const rest = places.slice(PAGE);
   const more = html("button", "more", `${whole(rest.length)} more`);
@@ -130,7 +129,7 @@ function group(label, places, why, open) {
 function foldedRows(places, opensDigests) {
   const stretches = [[]];
   for (const place of places) {
-    if (place === firstAsk || ["tools", "system", "digest"].includes(texts[place].role)) stretches.push([place], []);
+    if (place === firstUserMessage || ["tools", "system", "digest"].includes(texts[place].role)) stretches.push([place], []);
     else stretches.at(-1).push(place);
   }
   return stretches.flatMap((stretch) =>

@@ -24,14 +24,16 @@ _FORMS = [
         rf"(?:\b(?:in|of|during) |(?=\d{{4}}年)){_YEAR}(?!\d)",
     )
 ]
-# From how many days ago, and for how many.
+# Each is (how many days ago it starts, how many days it lasts), whatever today's weekday or date.
 _RELATIVE = {
     r"\byesterday\b|\blast night\b|昨[天晚]": (1, 1),
     r"\blast week\b|上周|上个?星期": (13, 11),
     r"\blast month\b|上个月": (50, 40),
 }
 _DAY_SECONDS = 86_400
-_DAYS_BEFORE, _DAYS_AFTER = 1, 7  # people tell of things afterwards more than beforehand
+_FADE_DAYS_BEFORE = 1  # People seldom talk about an event long before it.
+_FADE_DAYS_AFTER = 7  # They go on talking about it for days afterwards.
+_MAX_EXPONENT = 50  # Nearness is as good as zero here, and `exp` must not underflow.
 
 TIME_WORD = re.compile(
     r"\b(?:yesterday|today|tonight|tomorrow|ago|last|next|recently|since|weekend|weeks?|months?"
@@ -50,18 +52,18 @@ def nearness(query: str, times: NDArray[np.float64]) -> NDArray[np.float64]:
     near = np.zeros(len(times))
     for start, days in _periods(query, times):
         since = (times - start) / _DAY_SECONDS
-        distance = np.maximum(-since / _DAYS_BEFORE, (since - days) / _DAYS_AFTER)
-        near = np.maximum(near, np.exp(-distance.clip(0, 50)))
+        distance = np.maximum(-since / _FADE_DAYS_BEFORE, (since - days) / _FADE_DAYS_AFTER)
+        near = np.maximum(near, np.exp(-distance.clip(0, _MAX_EXPONENT)))
     return near
 
 
 def _periods(query: str, times: NDArray[np.float64]) -> Iterable[tuple[float, int]]:
-    """Each one's start, in local time, and its days. A date with no year is in every year."""
+    """Each period's local start time and length in days. A date with no year is in every year."""
     if found := next(filter(None, (form.search(query) for form in _FORMS)), None):
         year, month, day = map(found.groupdict().get, ("year", "month", "day"))
         first, last = (datetime.fromtimestamp(at).year for at in (times.min(), times.max()))
         for each in [int(year)] if year else range(first, last + 1):
-            with contextlib.suppress(ValueError):  # no such date
+            with contextlib.suppress(ValueError):  # There is no such date.
                 start = datetime(each, _month_number(month or "1"), int(day or 1))
                 yield start.timestamp(), 1 if day else 31 if month else 365
         return

@@ -11,20 +11,19 @@ from sqlalchemy import ColumnElement, Connection, Row, bindparam, exists, insert
 
 from longthread import forks
 from longthread.memory.records import Records
-from longthread.memory.search.passages import spans
+from longthread.memory.search.analysis import spans, traits, words
 from longthread.memory.search.timeline import TERM, TRAIT, Timeline
-from longthread.memory.search.traits import traits
 from longthread.memory.search.vectors import Floats, Matrix, Pgvector
-from longthread.memory.search.words import words
 from longthread.store.schema import memories, passages, users
 from longthread.text import well_formed
 
 Embed: TypeAlias = Callable[[list[str]], Floats]
 
-_FORMAT = 1  # raise it when passages, words or traits change, and all is indexed again
-_MEMORIES_AT_ONCE, _PASSAGES_AT_ONCE = 256, 20_000
+_FORMAT = 1  # Raise it whenever `analysis` changes, so that everything is indexed again.
+_MEMORIES_PER_WRITE = 256  # Indexing a backlog holds the owner's lock for one batch at a time.
+_PASSAGES_PER_READ = 20_000  # This bounds the rows that are in RAM while an index is loading.
 _INSERT = insert(passages).returning(passages.c.id, sort_by_parameter_order=True)
-_MARKS = select(users.c.writes, users.c.erased).where(users.c.name == bindparam("user"))
+_COUNTERS = select(users.c.writes, users.c.erased).where(users.c.name == bindparam("user"))
 _OF_MEMORY = [memories.c[name] for name in ("kind", "speaker", "at", "conversation", "session")]
 _ROWS = select(passages, *_OF_MEMORY).join_from(passages, memories)
 
@@ -37,7 +36,7 @@ class Index:
         self._scope = {"user": records.owner, "model": f"{_FORMAT}:{model or ''}"}
         self._has_vectors = model is not None
         self._lock = forks.Lock()
-        self._marks: tuple[int, int] | None = None
+        self._counters: tuple[int, int] | None = None
         self._clear()
 
     def write(self, ids: Collection[int], embed: Embed | None) -> None:
@@ -49,13 +48,13 @@ class Index:
         for id, data in read.items():
             text = data.decode(errors="surrogatepass")
             found = {"memory": id, "traits": np.array(traits(text), TRAIT).tobytes(), **self._scope}
-            for start, stop in [*spans(text)] or [(0, 0)]:  # a blank one is marked as done
+            for start, stop in [*spans(text)] or [(0, 0)]:  # A blank text gets an empty passage.
                 texts.append(well_formed(text[start:stop]) or "-")
                 terms = np.array(words(texts[-1]), TERM).tobytes()
                 rows.append({"start": start, "stop": stop, "terms": terms, **found})
         if not rows:
             return
-        vectors = embed(texts) if embed else None  # slow, so it holds no lock
+        vectors = embed(texts) if embed else None  # This is slow, so no lock is held.
         with self._records.writing() as connection:
             # Meanwhile another writer may have indexed, corrected or erased some.
             same = {id for id, _ in self._unindexed(connection, chosen).items() & read.items()}
@@ -65,16 +64,16 @@ class Index:
                     self._vectors.write(connection, written, vectors[kept])
 
     def current(self, embed: Embed | None) -> tuple[Timeline, Matrix | Pgvector]:
-        """All that any process has stored. Later writes leave this timeline as it is."""
+        """The index, with all that any process has stored. Later writes leave this copy alone."""
         with self._lock:
             with self._database.transaction() as connection:
-                writes, erased = connection.execute(_MARKS, self._scope).first() or (0, 0)
-            if self._marks != (writes, erased):
-                known, self._marks = self._marks, None  # a failure leaves nothing to build on
+                writes, erased = connection.execute(_COUNTERS, self._scope).first() or (0, 0)
+            if self._counters != (writes, erased):
+                known, self._counters = self._counters, None  # After a failure, start afresh.
                 if known is None or known[1] != erased:
                     self._clear()
                 self._catch_up(embed)
-                self._marks = writes, erased
+                self._counters = writes, erased
             return self._timeline, self._vectors
 
     def _clear(self) -> None:
@@ -83,15 +82,15 @@ class Index:
         self._vectors = Pgvector(self._records, self._scope["model"]) if remote else Matrix()
 
     def _catch_up(self, embed: Embed | None) -> None:
-        self._timeline = copy.copy(self._timeline)  # other threads may be searching it
+        self._timeline = copy.copy(self._timeline)  # Other threads may be searching it.
         self._load()
-        later = self._needing(memories.c.id > self._checked)
+        later = self._needs_indexing(memories.c.id > self._checked)
         # A user's ids commit in order, so the query below sees every memory up to this one.
         self._checked = int(self._timeline.passages["memory"].max(initial=0))
         with self._database.transaction() as connection:
             ids = connection.scalars(select(memories.c.id).where(*later)).all()
-        for start in range(0, len(ids), _MEMORIES_AT_ONCE):
-            self.write(ids[start : start + _MEMORIES_AT_ONCE], embed)
+        for start in range(0, len(ids), _MEMORIES_PER_WRITE):
+            self.write(ids[start : start + _MEMORIES_PER_WRITE], embed)
         if ids:
             self._load()
         self._timeline.arrange()
@@ -106,13 +105,13 @@ class Index:
         mine = [passages.c[name] == value for name, value in self._scope.items()]
         page = _ROWS.where(*mine, passages.c.id > id, passages.c.stop > 0).order_by(passages.c.id)
         with self._database.transaction() as connection:
-            return connection.execute(page.limit(_PASSAGES_AT_ONCE)).all()
+            return connection.execute(page.limit(_PASSAGES_PER_READ)).all()
 
-    def _needing(self, which: ColumnElement[bool]) -> list[ColumnElement[bool]]:
+    def _needs_indexing(self, which: ColumnElement[bool]) -> list[ColumnElement[bool]]:
         done = passages.c.memory == memories.c.id, passages.c.model == self._scope["model"]
         mine = memories.c.user == self._records.owner
         return [which, mine, memories.c.superseded_by.is_(None), ~exists().where(*done)]
 
     def _unindexed(self, connection: Connection, which: ColumnElement[bool]) -> dict[int, bytes]:
-        found = select(memories.c.id, memories.c.text).where(*self._needing(which))
+        found = select(memories.c.id, memories.c.text).where(*self._needs_indexing(which))
         return dict(connection.execute(found).all())

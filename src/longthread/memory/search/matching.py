@@ -1,4 +1,4 @@
-"""The first, quick look at every memory: how its words and its meaning match a query."""
+"""The first stage of search: scores every passage against a query, by words and by vectors."""
 
 from __future__ import annotations
 
@@ -9,8 +9,11 @@ import numpy as np
 from longthread.memory.search.timeline import Timeline
 from longthread.memory.search.vectors import Floats, Ints
 
-_SATURATION, _LENGTH_PENALTY = 1.2, 0.3  # BM25's k1 and b
-_UNSEEN = 20  # imagined memories, so that a word in the only real one is not taken to be common
+_BM25_K1 = 1.2  # This is the usual value for how quickly repeats of a word stop counting.
+_BM25_B = 0.3  # The penalty for length is below the usual 0.75. Ranking has its own for length.
+# Rarity is computed as if there were this many more memories. Otherwise every word of a user's only
+# memory would look common.
+_PRIOR_MEMORIES = 20
 
 
 class WordMatch:
@@ -23,16 +26,16 @@ class WordMatch:
         width = max(len(self.words), 1)
         entries, counts = np.unique(uses.passage * width + uses.word, return_counts=True)
         self.passage, self.word = np.divmod(entries, width)
-        self.place = timeline.place[self.passage]
+        self.position = timeline.position[self.passage]
         self.frequency = np.bincount(self.word, minlength=len(self.words))
-        pairs = np.sort(self.place * width + self.word)
+        pairs = np.sort(self.position * width + self.word)
         in_memories = pairs[np.diff(pairs, prepend=-1) > 0] % width
         spread = np.bincount(in_memories, minlength=len(self.words))
-        count = len(timeline.at) + _UNSEEN
+        count = len(timeline.at) + _PRIOR_MEMORIES
         self.rarity, self.rarest = np.log(count / (spread + 0.5)), np.log(count / 0.5)
         sizes = timeline.passages["size"]
-        norm = 1 - _LENGTH_PENALTY + _LENGTH_PENALTY * sizes[self.passage] / max(sizes.mean(), 1)
-        saturated = counts * (_SATURATION + 1) / (counts + _SATURATION * norm)
+        norm = 1 - _BM25_B + _BM25_B * sizes[self.passage] / max(sizes.mean(), 1)
+        saturated = counts * (_BM25_K1 + 1) / (counts + _BM25_K1 * norm)
         self.score = self.rarity[self.word] * saturated
 
     def total(self, values: Floats) -> Floats:
@@ -59,24 +62,24 @@ class WordMatch:
 
 
 class MeaningMatch(NamedTuple):
-    """For each passage, its cosine, and how far that stands out, whatever the model's scale."""
+    """For each passage, its cosine and a standardised score that compares across models."""
 
     cosine: Floats
     score: Floats
 
     @classmethod
-    def of(cls, timeline: Timeline, ids: Ints, cosines: Floats, trust: float) -> MeaningMatch:
-        """From the nearest passages. The others count as the farthest of those."""
+    def of(cls, timeline: Timeline, ids: Ints, cosines: Floats, weight: float) -> MeaningMatch:
+        """Built from the nearest passages. All others get the lowest cosine among those."""
         every = np.full(len(timeline), cosines.min())
         known = timeline.passages["id"]
         passages = np.searchsorted(known, ids).clip(max=len(known) - 1)
-        loaded = known[passages] == ids  # the database may be ahead of the timeline
+        loaded = known[passages] == ids  # The database may be ahead of the timeline.
         every[passages[loaded]] = cosines[loaded]
-        # How far the best of that many would be from their mean by chance alone.
+        # This is how far above their mean the best of that many cosines would be by chance.
         chance = cosines.std() * np.sqrt(2 * np.log(len(cosines))) + 1e-6
-        return cls(every, trust * (every - cosines.mean()) / chance)
+        return cls(every, weight * (every - cosines.mean()) / chance)
 
 
 def scaled(scores: Floats) -> Floats:
-    """With the highest at 1."""
+    """The scores, divided so that the highest is 1."""
     return scores / (float(scores.max(initial=0)) or 1)

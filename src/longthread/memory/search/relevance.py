@@ -1,11 +1,11 @@
-"""Judges whether a passage bears on a query at all. A rank cannot: something always comes first."""
+"""Judges whether a passage is related to a query at all. Rank cannot tell: one is always first."""
 
 from __future__ import annotations
 
 import numpy as np
 from numpy.typing import NDArray
 
-from longthread.memory.search.signals import Candidates
+from longthread.memory.search.ranking import Candidates
 from longthread.memory.search.vectors import Floats
 
 # Models differ in the cosine that they give to unrelated texts. These show what it is for a query.
@@ -23,8 +23,12 @@ UNRELATED = [
     "你好，今天过得怎么样？",
     "你能再多说一点吗？",
 ]
-_CLOSE, _WORDS_BONUS = 0.24, 0.15
-_MOST_WORDS, _SOME_WORDS, _RARE_WORDS = 0.35, 0.1, 1.8
+# The thresholds below were tuned on half of the histories in `benchmarks/memory`.
+_MIN_CLOSENESS = 0.24  # On this scale, an unrelated text is 0 and an identical one is 1.
+_WORDS_BONUS = 0.15  # Having all of the query's words adds this much closeness.
+_MIN_COVERAGE = 0.35  # Without vectors, this share of the query's words is enough.
+_MIN_COVERAGE_IF_RARE = 0.1  # A smaller share will do if the words are rare.
+_MIN_RARE_WORDS = 1.8  # Words count by their rarity, up to 1 each, so this takes at least two.
 
 
 def is_relevant(candidates: Candidates, unrelated: Floats | None) -> NDArray[np.bool_]:
@@ -33,9 +37,9 @@ def is_relevant(candidates: Candidates, unrelated: Floats | None) -> NDArray[np.
     shares = [match.coverage(clause) for clause in candidates.query.clauses]
     share: Floats = np.max(shares or [match.coverage()], axis=0)[passages]
     if candidates.meaning and unrelated is not None:
-        chance = float(np.sort(unrelated)[-2:].mean())
-        closeness = (candidates.meaning.cosine[passages] - chance) / max(1 - chance, 1e-6)
-        return np.asarray(closeness + _WORDS_BONUS * share >= _CLOSE)
+        baseline = float(np.sort(unrelated)[-2:].mean())
+        closeness = (candidates.meaning.cosine[passages] - baseline) / max(1 - baseline, 1e-6)
+        return np.asarray(closeness + _WORDS_BONUS * share >= _MIN_CLOSENESS)
     rare_words = match.total(match.rarity[match.word] / match.rarest)[passages]
-    several_rare = (share >= _SOME_WORDS) & (rare_words >= _RARE_WORDS)
-    return np.asarray((share >= _MOST_WORDS) | several_rare)
+    several_rare = (share >= _MIN_COVERAGE_IF_RARE) & (rare_words >= _MIN_RARE_WORDS)
+    return np.asarray((share >= _MIN_COVERAGE) | several_rare)

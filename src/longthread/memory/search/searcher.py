@@ -1,4 +1,4 @@
-"""The door to search."""
+"""Runs a search: updates the index, matches the query, ranks the candidates and reads the best."""
 
 from __future__ import annotations
 
@@ -15,11 +15,10 @@ from longthread.memory.records import KINDS, Kind, Record, Records, checked_coun
 from longthread.memory.search.index import Index
 from longthread.memory.search.matching import MeaningMatch
 from longthread.memory.search.query import Query
+from longthread.memory.search.ranking import Candidates, score
 from longthread.memory.search.relevance import UNRELATED, is_relevant
-from longthread.memory.search.signals import Candidates
 from longthread.memory.search.timeline import Timeline
 from longthread.memory.search.vectors import Floats, Ints
-from longthread.memory.search.weights import score
 from longthread.models.embeddings import Vector
 from longthread.models.embeddings.vector import DEFAULT_MODEL
 from longthread.store.schema import memories
@@ -28,9 +27,11 @@ from longthread.validation import checked
 
 Embeddings: TypeAlias = Vector | str | bool
 
-_NEAREST = 1_000  # passages
-_DOUBT = 0.2  # what a vector counts for if the model cannot read the query
-_shared_index = functools.lru_cache(maxsize=16)(Index)
+_NEAREST_PASSAGES = 1_000  # Only this many cosines are fetched, far more than are shortlisted.
+_FOREIGN_SCRIPT_WEIGHT = 0.2  # Vectors count for little if the model cannot read the query.
+_MAX_LATIN_BYTES_PER_CHAR = 1.5  # In UTF-8, other scripts take two bytes a character or more.
+_CACHED_INDEXES = 16  # Each holds one owner's whole index in RAM.
+_shared_index = functools.lru_cache(maxsize=_CACHED_INDEXES)(Index)
 
 
 @dataclass(frozen=True)
@@ -74,27 +75,30 @@ class Searcher:
         query, vector, meaning = Query(text, timeline.speakers), None, None
         if self._embed:
             vector = self._embed([query.text])[0]
-            ids, cosines = vectors.nearest(vector, kinds, max(count, _NEAREST))
+            ids, cosines = vectors.nearest(vector, kinds, max(count, _NEAREST_PASSAGES))
             if not len(ids):
                 return None
-            meaning = MeaningMatch.of(timeline, ids, cosines, 1 if self._reads(text) else _DOUBT)
+            weight = 1 if self._can_embed(text) else _FOREIGN_SCRIPT_WEIGHT
+            meaning = MeaningMatch.of(timeline, ids, cosines, weight)
         candidates = Candidates(timeline, query, meaning, kinds, count)
-        return (candidates, vector) if len(candidates.places) else None
+        return (candidates, vector) if len(candidates.positions) else None
 
     def _hits(self, query: str, k: int, kinds: Collection[Kind], relevant: bool) -> list[Hit]:
         if not (found := self.candidates(query, k, kinds)):
             return []
         candidates, vector = found
         scores = score(candidates.signals())
-        order = np.lexsort([-candidates.timeline.at[candidates.places], -scores])
+        order = np.lexsort([-candidates.timeline.at[candidates.positions], -scores])
         if relevant:
             unrelated = (
-                None if vector is None or not self._reads(query) else self._unrelated @ vector
+                None if vector is None or not self._can_embed(query) else self._unrelated @ vector
             )
             order = order[is_relevant(candidates, unrelated)[order]]
-        return self._quoted(candidates.timeline, candidates.passages[order[:k]], scores[order[:k]])
+        return self._read_hits(
+            candidates.timeline, candidates.passages[order[:k]], scores[order[:k]]
+        )
 
-    def _quoted(self, timeline: Timeline, passages: Ints, scores: Floats) -> list[Hit]:
+    def _read_hits(self, timeline: Timeline, passages: Ints, scores: Floats) -> list[Hit]:
         ids, starts, stops = (
             timeline.passages[name][passages].tolist() for name in ("memory", "start", "stop")
         )
@@ -102,12 +106,13 @@ class Searcher:
         return [
             Hit(**vars(replace(record, text=record.text[start:stop])), score=points)
             for id, start, stop, points in zip(ids, starts, stops, scores.tolist(), strict=True)
-            if (record := records.get(id))  # unless it has just been erased
+            if (record := records.get(id))  # It may just have been erased.
         ]
 
-    def _reads(self, text: str) -> bool:
+    def _can_embed(self, text: str) -> bool:
         """The default model is for English, and finds all texts in another script alike."""
-        return self._model != DEFAULT_MODEL or byte_size(text) <= 1.5 * len(text)
+        is_latin = byte_size(text) <= _MAX_LATIN_BYTES_PER_CHAR * len(text)
+        return is_latin or self._model != DEFAULT_MODEL
 
     @functools.cached_property
     def _unrelated(self) -> Floats:

@@ -21,7 +21,7 @@ _STORED = np.dtype("<f2")
 
 
 def best(scores: Floats, count: int) -> Ints:
-    """The places of the highest scores, in no order."""
+    """The indexes of the highest scores, in no order."""
     return (
         np.argpartition(-scores, count)[:count] if count < len(scores) else np.arange(len(scores))
     )
@@ -31,7 +31,7 @@ class Matrix:
     """Vectors that are stored with their passages, and compared in a copy held here."""
 
     def __init__(self) -> None:
-        self._vectors = np.empty((0, 0), np.float32)  # with room to grow
+        self._vectors = np.empty((0, 0), np.float32)  # It has spare rows to grow into.
         self._ids, self._kinds = np.empty(0, int), np.empty(0, np.int8)
 
     def write(self, connection: Connection, ids: Sequence[int], vectors: Floats) -> None:
@@ -49,13 +49,13 @@ class Matrix:
             self._vectors = grown
         self._vectors[start:stop] = new
         self._ids = np.append(self._ids, [row.id for row in rows])
-        # Last, since a search in another thread goes by it.
+        # This is set last, since a search in another thread reads only as many rows as it has.
         self._kinds = np.append(self._kinds, [KINDS.index(row.kind) for row in rows])
 
     def nearest(self, vector: Floats, kinds: Collection[Kind], count: int) -> tuple[Ints, Floats]:
         """Passages' ids, and their cosines."""
         wanted = np.flatnonzero(np.array([kind in kinds for kind in KINDS])[self._kinds])
-        # Not `@`, whose threads cost more than they save, and go on spinning afterwards.
+        # `@` would use threads, which cost more than they save and go on spinning afterwards.
         cosines = np.vecdot(self._vectors[: len(self._ids)], vector)[wanted]
         chosen = best(cosines, count)
         return self._ids[wanted[chosen]], cosines[chosen]
@@ -104,9 +104,9 @@ class Pgvector:
         """Nothing is held here."""
 
     def nearest(self, vector: Floats, kinds: Collection[Kind], count: int) -> tuple[Ints, Floats]:
-        asked = {**self._scope, "vector": _literal(vector), "kinds": [*kinds], "count": count}
+        parameters = {**self._scope, "vector": _literal(vector), "kinds": [*kinds], "count": count}
         with self._database.transaction() as connection:
-            rows = connection.execute(_NEAREST, asked).all()
+            rows = connection.execute(_NEAREST, parameters).all()
         return np.array([id for id, _ in rows], int), -np.array([distance for _, distance in rows])
 
 

@@ -11,11 +11,11 @@ from longthread.store.schema import VERSION_TABLE
 
 _FOLDER = Path(__file__).parent
 _REVISIONS = sorted(path.name[1:5] for path in _FOLDER.glob("versions/v[0-9]*.py"))
-_ADVISORY_LOCK = 0x6C6F6E67
+_ADVISORY_LOCK = 0x6C6F6E67  # Any fixed key will do. This one is "long" in ASCII.
 
 
 def is_current(connection: Connection) -> bool:
-    """Found without Alembic, which is slow to import."""
+    """Whether the database is up to date. This avoids Alembic, which is slow to import."""
     if not inspect(connection).has_table(VERSION_TABLE):
         return False
     revision = connection.scalar(select(column("version_num")).select_from(table(VERSION_TABLE)))
@@ -28,7 +28,7 @@ def is_current(connection: Connection) -> bool:
 
 
 def upgrade(connection: Connection) -> None:
-    """In one transaction, under a lock that makes any other process wait and then find it done."""
+    """Migrate in one transaction. Any other process waits for its lock, and finds the work done."""
     from alembic import command
     from alembic.config import Config
 

@@ -1,35 +1,157 @@
-"""A conversation that is stored as it happens."""
+"""The public classes of storage. A project opens sessions, and a session finds its project."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import json
 import time
 import warnings
 from collections.abc import AsyncGenerator, Generator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Self, Unpack
 from uuid import UUID, uuid4
 
-from sqlalchemy import select
-
 from longthread import runtime
-from longthread.errors import ConfigError, ContextWarning, NotFoundError
-from longthread.messages import AIMessage, AIMessageChunk, Json, Message, StreamEvent, ToolMessage
+from longthread.errors import ConfigError, ContextWarning, NameTakenError, NotFoundError
+from longthread.messages import (
+    AIMessage,
+    AIMessageChunk,
+    Json,
+    Message,
+    StreamEvent,
+    ToolMessage,
+)
 from longthread.store import archive, codec, erasure
 from longthread.store.database import Database, Location, open_database
-from longthread.store.rows import SessionRows, checked_name
-from longthread.store.schema import sessions
+from longthread.store.rows import (
+    ProjectRows,
+    SessionInfo,
+    SessionRows,
+    checked_name,
+    select_projects,
+    select_session,
+)
 from longthread.thread import Thread
 from longthread.thread.branch import Branches
 from longthread.thread.options import ThreadSettings
 
 if TYPE_CHECKING:
     from longthread.agent.agent import Agent, RunOptions
-    from longthread.store.project import ChatProject
+
+
+@dataclass(frozen=True)
+class ChatProject:
+    """A named group of sessions. Class methods take `db`, a path or URL for `LONGTHREAD_DB`."""
+
+    id: str
+    name: str
+    created_at: datetime
+    database: Database = field(repr=False, compare=False)
+
+    @classmethod
+    def create(cls, name: str, *, db: Location = None) -> Self:
+        if not checked_name(name).strip():
+            raise ConfigError("a project needs a name")
+        database, id, now = open_database(db), str(uuid4()), time.time()
+        ProjectRows(database, id).insert(name, now)
+        return cls(id, name, datetime.fromtimestamp(now, UTC), database)
+
+    @classmethod
+    def get(
+        cls, *, id: str | UUID | None = None, name: str | None = None, db: Location = None
+    ) -> Self:
+        return cls.find(open_database(db), id=id, name=name)
+
+    @classmethod
+    def open(cls, name: str, *, db: Location = None) -> Self:
+        """The project with this name, created if need be."""
+        with contextlib.suppress(NotFoundError):
+            return cls.get(name=name, db=db)
+        with contextlib.suppress(NameTakenError):  # Another process was quicker.
+            return cls.create(name, db=db)
+        return cls.get(name=name, db=db)
+
+    @classmethod
+    def find(cls, database: Database, *, id: object = None, name: str | None = None) -> Self:
+        wanted = {
+            key: checked_name(str(v)) for key, v in (("id", id), ("name", name)) if v is not None
+        }
+        if not wanted:
+            raise ConfigError("give a project's id or name")
+        found = cls._select(database, wanted)
+        if not found:
+            raise NotFoundError(f"there is no project {name or str(id)!r}")
+        return found[0]
+
+    @classmethod
+    def list_all(cls, *, db: Location = None) -> list[Self]:
+        return cls._select(open_database(db), {})
+
+    @classmethod
+    def delete_by(
+        cls, *, id: str | UUID | None = None, name: str | None = None, db: Location = None
+    ) -> None:
+        cls.get(id=id, name=name, db=db).delete()
+
+    @classmethod
+    def _select(cls, database: Database, wanted: dict[str, str]) -> list[Self]:
+        return [cls(*row, database) for row in select_projects(database, wanted)]
+
+    @property
+    def updated_at(self) -> datetime:
+        return max([self.created_at, *(info["updated_at"] for info in self.list_sessions())])
+
+    def delete(self) -> None:
+        """Erase the project with all its sessions and memories."""
+        erasure.delete_project(self.database, self.id)
+
+    def new_session(
+        self, name: str = "", *, incognito: bool = False, **options: Unpack[ThreadSettings]
+    ) -> ChatSession:
+        session = self.new_incognito_session(name, **options)
+        return session if incognito else session.promote_to(self)
+
+    def new_incognito_session(
+        self, name: str = "", **options: Unpack[ThreadSettings]
+    ) -> ChatSession:
+        return ChatSession.incognito(project=self, name=name, **options)
+
+    def get_session(
+        self,
+        *,
+        id: str | UUID | None = None,
+        name: str | None = None,
+        **options: Unpack[ThreadSettings],
+    ) -> ChatSession:
+        return ChatSession.load(id, project=self, name=name, **options)
+
+    def open_session(self, name: str, **options: Unpack[ThreadSettings]) -> ChatSession:
+        """The session with this name, created if need be."""
+        with contextlib.suppress(NotFoundError):
+            return self.get_session(name=name, **options)
+        with contextlib.suppress(NameTakenError):  # Another process was quicker.
+            return self.new_session(name, **options)
+        return self.get_session(name=name, **options)
+
+    async def aopen_session(self, name: str, **options: Unpack[ThreadSettings]) -> ChatSession:
+        return await runtime.in_thread(functools.partial(self.open_session, name, **options))
+
+    def list_sessions(self) -> list[SessionInfo]:
+        """The most recently changed first, without loading any."""
+        return ProjectRows(self.database, self.id).sessions()
+
+    def opening_of(self, id: str) -> str:
+        """What the user said first in a session, found without loading it."""
+        return ProjectRows(self.database, self.id).first_user_text(id)
+
+    def sessions(self) -> list[ChatSession]:
+        return [self.get_session(id=info["id"]) for info in self.list_sessions()]
 
 
 class ChatSession:
-    """A thread with a name. Whatever adds to `thread` returns only once that is stored."""
+    """A thread with a name. A call that adds to `thread` returns once the entry is stored."""
 
     def __init__(
         self, project: ChatProject | None, name: str, thread: Thread, rows: SessionRows | None
@@ -59,21 +181,13 @@ class ChatSession:
         **options: Unpack[ThreadSettings],
     ) -> Self:
         """By id, or by project and name. Options given here apply to this object only."""
-        from longthread.store.project import ChatProject
-
         if isinstance(project, str):
             project = ChatProject.get(name=project, db=db)
         if session_id is None and not (project and name):
             raise ConfigError("give a session_id, or a project and a name")
         database = project.database if project else open_database(db)
         wanted = {"id": session_id, "name": name, "project_id": project and project.id}
-        found = [
-            sessions.c[key] == checked_name(str(value))
-            for key, value in wanted.items()
-            if value is not None
-        ]
-        with database.transaction() as connection:
-            row = connection.execute(select(sessions).where(*found)).first()
+        row = select_session(database, wanted)
         if row is None:
             raise NotFoundError(f"there is no session {name or str(session_id)!r}")
         settings, losses = codec.decode_options(row.options, options)
@@ -99,15 +213,13 @@ class ChatSession:
         **options: Unpack[ThreadSettings],
     ) -> Self:
         """Store what `export` wrote, by default under the same project and name, and load it."""
-        from longthread.store.project import ChatProject
-
-        whole = archive.read(file)
-        with archive.blaming(f"{file}: name or project"):
-            whole.name, whole.project = map(checked_name, (whole.name, whole.project))
-        whole.name = checked_name(whole.name if name is None else name)
+        data = archive.read(file)
+        with archive.errors_located_at(f"{file}: name or project"):
+            data.name, data.project = map(checked_name, (data.name, data.project))
+        data.name = checked_name(data.name if name is None else name)
         if not isinstance(project, ChatProject):
-            project = ChatProject.open(project or whole.project, db=db)
-        rows = SessionRows.create(project.database, project.id, whole)
+            project = ChatProject.open(project or data.project, db=db)
+        rows = SessionRows.create(project.database, project.id, data)
         return cls.load(rows.id, project=project, **options)
 
     @classmethod
@@ -139,7 +251,7 @@ class ChatSession:
             return self.thread.append(message)
 
     def refresh(self) -> None:
-        """Take in what other writers have added."""
+        """Load what other writers have added."""
         if self._rows:
             self.thread.log.catch_up(self._rows.read)
 
@@ -150,7 +262,7 @@ class ChatSession:
         self.branch.switch_to_tail()
 
     def promote_to(self, project: ChatProject, name: str | None = None) -> ChatSession:
-        """A stored session with all that this one holds."""
+        """Store a copy of this session in a project, and return the copy."""
         thread, name = self.thread.copy(), self.name if name is None else name
         rows = SessionRows.create(
             project.database, project.id, _archive(thread, project.name, name)
@@ -160,8 +272,8 @@ class ChatSession:
     def export(self, file: archive.File) -> None:
         """Write the whole session to a JSON file that only its owner can read."""
         project = self.project.name if self.project else "incognito"
-        whole = self._rows.archive() if self._rows else _archive(self.thread, project, self.name)
-        whole.write(file)
+        data = self._rows.archive() if self._rows else _archive(self.thread, project, self.name)
+        data.write(file)
 
     def delete(self) -> None:
         """Erase the session and all that was derived from it."""
@@ -191,33 +303,33 @@ class ChatSession:
         }
 
     def invoke(self, agent: Agent, **options: Unpack[RunOptions]) -> AIMessage:
-        return _agent(agent).invoke(self.thread, **options)
+        return _checked_agent(agent).invoke(self.thread, **options)
 
     async def ainvoke(self, agent: Agent, **options: Unpack[RunOptions]) -> AIMessage:
-        return await _agent(agent).ainvoke(self.thread, **options)
+        return await _checked_agent(agent).ainvoke(self.thread, **options)
 
     def stream_events(
         self, agent: Agent, **options: Unpack[RunOptions]
     ) -> Generator[StreamEvent, None, None]:
-        return _agent(agent).stream_events(self.thread, **options)
+        return _checked_agent(agent).stream_events(self.thread, **options)
 
     def astream_events(
         self, agent: Agent, **options: Unpack[RunOptions]
     ) -> AsyncGenerator[StreamEvent, None]:
-        return _agent(agent).astream_events(self.thread, **options)
+        return _checked_agent(agent).astream_events(self.thread, **options)
 
     def stream(
         self, agent: Agent, **options: Unpack[RunOptions]
     ) -> Generator[AIMessageChunk | ToolMessage, None, None]:
-        return _agent(agent).stream(self.thread, **options)
+        return _checked_agent(agent).stream(self.thread, **options)
 
     def astream(
         self, agent: Agent, **options: Unpack[RunOptions]
     ) -> AsyncGenerator[AIMessageChunk | ToolMessage, None]:
-        return _agent(agent).astream(self.thread, **options)
+        return _checked_agent(agent).astream(self.thread, **options)
 
 
-def _agent(given: Agent) -> Agent:
+def _checked_agent(given: Agent) -> Agent:
     if not hasattr(given, "ainvoke"):
         raise ConfigError(
             f"a session runs an Agent, not a {type(given).__name__}: append() adds a message"

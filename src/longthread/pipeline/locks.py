@@ -1,4 +1,4 @@
-"""Has the calls on one conversation take turns."""
+"""Makes the calls on one conversation run one at a time."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from longthread import forks
 from longthread.pipeline.inputs import Address
 
 
-class Queues:
+class ConversationLocks:
     def __init__(self) -> None:
         self.after_fork()
         forks.register(self)
@@ -23,13 +23,13 @@ class Queues:
         self._last: dict[Address, Future[None]] = {}
 
     @contextlib.asynccontextmanager
-    async def turn(self, address: Address) -> AsyncIterator[None]:
-        """One call at a time for each conversation, in order, from any thread or event loop."""
+    async def hold(self, address: Address) -> AsyncIterator[None]:
+        """Hold a conversation's lock. Callers get it in order, from any thread or event loop."""
         mine: Future[None] = Future()
         with self._lock:
             ahead, self._last[address] = self._last.get(address), mine
 
-        def leave(_: object = None) -> None:
+        def release(_: object = None) -> None:
             with self._lock:
                 if self._last.get(address) is mine:
                     del self._last[address]
@@ -40,7 +40,7 @@ class Queues:
                 await asyncio.shield(asyncio.wrap_future(ahead))
             yield
         finally:
-            if ahead:  # a call that is cancelled while it waits must not let the next one in
-                ahead.add_done_callback(leave)
+            if ahead:  # A call that is cancelled while it waits must not let the next one in.
+                ahead.add_done_callback(release)
             else:
-                leave()
+                release()

@@ -1,6 +1,6 @@
-"""Sees to it that no database connection crosses a fork.
+"""Ensures that no database connection crosses a fork.
 
-SQLite notes in each process which file locks it holds. A child inherits the notes but not the
+SQLite records in each process which file locks it holds. A child inherits the records but not the
 locks, so even its new connections take none, and another process deletes the write-ahead log from
 under them. On PostgreSQL, a child's copy of a socket keeps a dead parent's transaction open, with
 its locks. So a fork waits for the transactions under way and closes every connection, and both
@@ -21,38 +21,39 @@ from sqlalchemy import Engine
 
 from longthread.errors import StorageError
 
-_POLL_SECONDS = 0.001  # about the length of a write
+_POLL_SECONDS = 0.001  # This is about the length of a write.
 
 
 class _Pools:
     def __init__(self) -> None:
         self.engines: weakref.WeakSet[Engine] = weakref.WeakSet()
-        self._users: list[int] = []  # the id of a thread, for each use that is under way
-        self._entrance = threading.RLock()  # a fork holds it, to keep new uses out
+        self._active_threads: list[int] = []  # It has a thread's id for each use under way.
+        self._gate = threading.RLock()  # A fork holds it, to keep new uses out.
         self._pid = os.getpid()
 
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:
         """Surrounds every use of a connection. It may be nested."""
         me = threading.get_ident()
-        is_nested = me in self._users  # then a fork is waiting for this thread, which must go on
-        with contextlib.nullcontext() if is_nested else self._entrance:
+        # A fork may already be waiting for this thread, so a nested use must not wait for it.
+        is_nested = me in self._active_threads
+        with contextlib.nullcontext() if is_nested else self._gate:
             if self._pid != os.getpid():
                 self._drop_inherited()
-            self._users.append(me)
+            self._active_threads.append(me)
         try:
             yield
         finally:
-            self._users.remove(me)
+            self._active_threads.remove(me)
 
     def before_fork(self) -> None:
-        self._entrance.acquire()
-        while set(self._users) - {threading.get_ident()}:
+        self._gate.acquire()
+        while set(self._active_threads) - {threading.get_ident()}:
             time.sleep(_POLL_SECONDS)
         self.close()
 
     def after_fork(self) -> None:
-        self._entrance.release()
+        self._gate.release()
 
     def close(self) -> None:
         for engine in list(self.engines):
@@ -61,7 +62,7 @@ class _Pools:
 
     def _drop_inherited(self) -> None:
         """A server that forks in C, such as uWSGI, may not have run Python's hooks."""
-        if self._users:
+        if self._active_threads:
             raise StorageError(
                 "this process was forked in the middle of a transaction, so what it stored could "
                 "be lost: fork at another point, or spawn the process instead"

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from longthread import config, runtime
 from longthread.agent import Agent
-from longthread.cli.output import can_ask
+from longthread.cli.console import has_terminal
 from longthread.config.schema import current
 from longthread.errors import ConfigError
 from longthread.memory.prompts import Prompts
@@ -52,7 +52,7 @@ def open_tools(file: str, yes: bool, note: Callable[[str], None]) -> list[Tool]:
     from longthread.tools.mcp import MCPClient
 
     client = MCPClient(file, tool_name_prefix=True)
-    if not yes and not can_ask():
+    if not yes and not has_terminal():
         raise ConfigError("with no terminal to ask on, --mcp needs --yes to run its tools")
     note(f"Starting the MCP servers in {file}.")
     if not (tools := runtime.run(client.load_tools())):

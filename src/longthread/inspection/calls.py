@@ -24,24 +24,24 @@ from longthread.wire.registry import format_for_dicts
 from longthread.wire.saved import Saved
 
 
-class Step(Struct, frozen=True):
-    """One request.
+class ModelCall(Struct, frozen=True):
+    """One request and its reply.
 
     Attributes:
-        history: The state at that moment. It moves on when the next step is asked for.
-        news: What has entered the history since the step before.
+        history: The state at that moment. It changes when the next call is generated.
+        new_entries: What has entered the history since the previous call.
         reply: None for a request that has not been answered yet.
-        own_schemas: The tool definitions that would be sent without the engine.
+        tool_schemas: The tool definitions that would be sent without the engine.
     """
 
     history: History
-    news: list[Entry]
+    new_entries: list[Entry]
     view: View
     reply: AIMessage | None
-    own_schemas: str = ""
+    tool_schemas: str = ""
 
 
-def replayed(saved: Saved, fitter: Fitter, policy: Policy) -> Iterator[Step]:
+def replayed(saved: Saved, fitter: Fitter, policy: Policy) -> Iterator[ModelCall]:
     """The requests that an `Agent` would have made, had the model given these replies."""
     messages = [message for _, message in saved.messages]
     system = tuple(takewhile(lambda message: message.role == "system", messages))
@@ -52,44 +52,44 @@ def replayed(saved: Saved, fitter: Fitter, policy: Policy) -> Iterator[Step]:
         to_json([*tools, format_for_dicts(saved.format).request.tool(recall.spec())]).decode(),
         always_recall=bool(tools) or any(map(calls_of, messages)),
     )
-    follower, reported = Follower(), 0
+    follower, entries_seen = Follower(), 0
 
-    def step(reply: AIMessage | None) -> Step:
-        nonlocal reported
+    def call(reply: AIMessage | None) -> ModelCall:
+        nonlocal entries_seen
         log = follower.log
         follower.unanswered = fitter.begin(log, policy, preamble)
         view = follower.unanswered.view()
-        news = [entry for entry in log.entries[reported:] if isinstance(entry, Entry)]
-        reported = len(log.entries)
-        return Step(log.history, news, view, reply, preamble.schemas)
+        new_entries = [entry for entry in log.entries[entries_seen:] if isinstance(entry, Entry)]
+        entries_seen = len(log.entries)
+        return ModelCall(log.history, new_entries, view, reply, preamble.schemas)
 
     for message in messages[len(system) :]:
         if isinstance(message, AIMessage):
-            # What the file says of a prompt's size is about another request than the one made here.
+            # The saved usage is for the original request, not for the one that is made here.
             message = replace(message, usage=Usage())
             if follower.log.entries:
-                yield step(message)
+                yield call(message)
         follower.add(message)
     if messages[-1].role != "assistant":
-        yield step(None)
+        yield call(None)
 
 
-def logged(thread: Thread, budget: Budget) -> Iterator[Step]:
-    """The requests of the active branch. Every decision is the log's: none is taken afresh."""
+def logged(thread: Thread, budget: Budget) -> Iterator[ModelCall]:
+    """The requests of the active branch. They follow the logged decisions, and make none."""
     policy, history = thread.options.policy, History()
     # Sliding windows alone leave nothing in the log, so the engine applies them again.
     engine = Engine(history, replace(policy, hide_rules=()), lambda decision: None)
     budget = replace(budget, tokens=policy.sliding_tokens or sys.maxsize)
-    news: list[Entry] = []
+    new_entries: list[Entry] = []
     for entry in thread.log.path_entries():
         if isinstance(entry, AIMessage) and was_generated(entry):
             view = engine.view(replace(budget, system=tuple(filter(None, [history.system]))))
-            yield Step(history, news, view, entry)
-            news = []
+            yield ModelCall(history, new_entries, view, entry)
+            new_entries = []
         history.apply(entry)
-        news.append(entry)
+        new_entries.append(entry)
 
 
 def was_generated(reply: AIMessage) -> bool:
-    """Whether a model wrote it, as against a program that put it into the thread."""
+    """Whether a model wrote it, rather than a program that put it into the thread."""
     return bool(reply.model or reply.finish_reason)
