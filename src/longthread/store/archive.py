@@ -90,7 +90,7 @@ def read(file: File) -> Archive:
 def _replay(log: Log, fields: Json) -> LogEntry:
     """Decode an entry, check that it can follow the earlier ones, and add it to the log."""
     entry, history = codec.from_builtins(fields), log.history
-    if unknown := fields.keys() - {"type", *entry.__struct_fields__}:
+    if unknown := fields.keys() - {"type", *entry.__struct_encode_fields__}:
         raise ValueError(f"unknown field {min(unknown)!r}")
     match entry:
         case Message(id=id) | Forked(id=id) if id in history.messages or id in log.nodes:
