@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 _MONTH = "January|February|March|April|May|June|July|August|September|October|November|December"
-_DAY, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th)?\b", r"(?P<year>(?:19|20)\d\d)"
+_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?\b"
+_YEAR = r"(?P<year>(?:19|20)\d\d)"
 _FORMS = [
     re.compile(form, re.IGNORECASE)
     for form in (

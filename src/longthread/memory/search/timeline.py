@@ -12,7 +12,8 @@ from longthread.memory.records import KINDS
 from longthread.memory.search.analysis import TRAITS
 from longthread.memory.search.vectors import Ints
 
-TERM, TRAIT = np.dtype("<u4"), np.dtype("<f2")
+TERM = np.dtype("<u4")  # A word is stored as its 32-bit hash.
+TRAIT = np.dtype("<f2")  # A trait is stored as a half-precision float.
 
 _SEGMENT_GAP_SECONDS = 1800  # Turns that are half an hour apart are seldom about the same thing.
 _STORED = "id", "memory", "start", "stop", "at"

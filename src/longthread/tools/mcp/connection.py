@@ -76,9 +76,8 @@ class Connection:
         async def attempt() -> T:
             if self._transport is None or not self._transport.usable:
                 self._transport = Transport(self.server, self._timeout)
-                weakref.finalize(
-                    self, self._transport.stop
-                )  # This ends the process with the client.
+                # A client that is dropped must leave no server process behind.
+                weakref.finalize(self, self._transport.stop)
             async with self._transport.use(timeout) as client:
                 return await send(client)
 
