@@ -146,6 +146,6 @@ def test_an_agent_starts_without_the_settings_library():
     program = (
         "import sys; from longthread import Agent, ScriptedModel\n"
         "Agent(ScriptedModel(['hi'])).invoke('hello')\n"
-        "assert not {'pydantic_settings', 'yaml', 'sqlalchemy'} & sys.modules.keys()"
+        "assert not {'pydantic', 'yaml', 'sqlalchemy'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", program], check=True, timeout=60)

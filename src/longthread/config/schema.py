@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from longthread import config
 from longthread.config.files import find_file, read_file
@@ -52,10 +51,10 @@ class Role(NamedTuple):
     temperature: float | None
 
 
-class Config(BaseSettings):
+class Config(_Section):
     """The settings that `init_config` returns. Each is described in docs/configuration.md."""
 
-    model_config = SettingsConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+    model_config = ConfigDict(coerce_numbers_to_str=True)
 
     chat_model: str | None = None
     agent_model: str | None = None
@@ -85,10 +84,6 @@ class Config(BaseSettings):
         if has_tools:
             return Role("agent", self.agent_model or self.chat_model, self.agent_temperature)
         return Role("chat", self.chat_model, self.chat_temperature)
-
-    @classmethod
-    def settings_customise_sources(cls, *_: Any, **sources: Any) -> Any:
-        return (sources["init_settings"],)  # `_load` has read the other sources.
 
 
 def init_config(*, _config_file: str | os.PathLike[str] | None = None, **values: Any) -> Config:
