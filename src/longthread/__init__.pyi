@@ -80,7 +80,8 @@ from .messages import (
     extract_assistant_text,
     extract_thinking,
 )
-from .messages.images import ImageAttach, ImageMessage
+from .messages.images.options import ImageAttach
+from .messages.values import ImageMessage
 from .models import Model
 from .models.embeddings import Vector
 from .models.scripted import ScriptedModel

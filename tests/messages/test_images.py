@@ -9,7 +9,7 @@ from PIL import ExifTags, Image
 from servers import Handler
 
 from longthread import ConfigError, HumanMessage, ImageAttach, ImageMessage, MessageError, Thread
-from longthread.messages.image_limits import within_limits
+from longthread.messages.images.limits import within_limits
 
 
 def saved(image, format="png", **options):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from longthread.context.entries import left_out
 from longthread.messages import Json, Message
 from longthread.messages.caches import MessageCache
-from longthread.messages.image_limits import is_readable, within_limits
+from longthread.messages.images.limits import is_readable, within_limits
 from longthread.profiles import Profile
 
 # A message with its images within the limits, or False if they already are.

@@ -10,6 +10,7 @@ from longthread.messages.events import (
     ToolResultEvent,
 )
 from longthread.messages.ids import derived_id, new_call_id, new_id
+from longthread.messages.parts import Json
 from longthread.messages.request import OutputFormat, Request, ToolSpec
 from longthread.messages.values import (
     AIMessage,
@@ -17,7 +18,6 @@ from longthread.messages.values import (
     AnyMessage,
     CompressedMessage,
     HumanMessage,
-    Json,
     Message,
     SystemMessage,
     ToolCall,

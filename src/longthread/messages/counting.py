@@ -6,8 +6,9 @@ import functools
 from collections.abc import Callable, Iterable
 
 from longthread.messages.caches import MessageCache
-from longthread.messages.image_limits import dimensions
-from longthread.messages.values import AIMessage, Json, Message, to_json
+from longthread.messages.images.limits import dimensions
+from longthread.messages.parts import Json
+from longthread.messages.values import AIMessage, Message, to_json
 from longthread.text import byte_size
 from longthread.tokens import DEFAULT_ENCODER, EncoderType, count_tokens
 from longthread.validation import checked

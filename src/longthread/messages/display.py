@@ -8,17 +8,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from html import escape
+from typing import TYPE_CHECKING
 
-from longthread.messages.values import (
-    CompressedMessage,
-    Json,
-    Message,
-    ToolMessage,
-    calls_of,
-    extract_thinking,
-    image_of,
-)
+from longthread.messages.parts import Json, image_of
 from longthread.text import is_blank, one_line, printable
+
+if TYPE_CHECKING:  # the messages import this module, so it goes by their attributes
+    from longthread.messages.values import Message
 
 # A notebook stores its output, so a long thread shows only how it begins and how it ends.
 _FIRST = 2
@@ -40,8 +36,8 @@ _QUIET = "opacity:.65;font-size:90%"
 
 
 def message_html(message: Message, *, alone: bool = True) -> str:
-    kind: str = "summary" if isinstance(message, CompressedMessage) else message.role
-    if isinstance(message, ToolMessage) and message.is_error:
+    kind: str = "summary" if message.__struct_config__.tag == "compressed" else message.role
+    if getattr(message, "is_error", False):
         kind = "error"
     facts = filter(None, [message.name, message.id, "pinned" if message.pinned else None])
     bar = f"border-left:3px solid {_BARS.get(kind, '#9ca3af')};margin:6px 0;padding:2px 10px"
@@ -63,15 +59,16 @@ def thread_html(messages: Sequence[Message]) -> str:
 
 def _body(message: Message, alone: bool) -> Iterator[str]:
     most = _ALONE if alone else _IN_THREAD
-    if not is_blank(thinking := extract_thinking(message)):
+    if not is_blank(thinking := getattr(message, "reasoning", "")):
         yield _folded("thinking", thinking, most)
     if not is_blank(message.content):
         yield _text(message.content, most, may_fold=not alone)
     for part in message.media[:_MOST_ITEMS]:
         yield (alone and _image(part)) or f"<div>{_remark('[' + part['type'] + ']')}</div>"
-    for call in calls_of(message)[:_MOST_ITEMS]:
+    calls = getattr(message, "tool_calls", ())
+    for call in calls[:_MOST_ITEMS]:
         yield _text(f"→ {call.name}({call.raw or call.args})", most // 2, may_fold=True)
-    for name, items in (("attachments", message.media), ("calls", calls_of(message))):
+    for name, items in (("attachments", message.media), ("calls", calls)):
         if len(items) > _MOST_ITEMS:
             yield _remark(f"… {len(items):,} {name} in all")
 

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from longthread.messages.values import Json, Message
+from longthread.messages.parts import Json
+from longthread.messages.values import Message
 
 
 class ToolSpec(Struct, frozen=True):

@@ -13,13 +13,14 @@ from msgspec.structs import asdict, astuple, force_setattr, replace
 from longthread.errors import MessageError
 from longthread.messages import loose_json
 from longthread.messages.ids import new_call_id, new_id
+from longthread.messages.parts import Json, checked_part
 from longthread.text import one_line, well_formed, well_formed_data
 from longthread.tokens import list_price
 
 if TYPE_CHECKING:
-    from longthread.messages.images import ImageAttach, ImageOptions, ImageSource
+    from longthread.messages.images.attach import ImageSource
+    from longthread.messages.images.options import ImageAttach, ImageOptions
 
-Json = dict[str, Any]
 Role = Literal["system", "user", "assistant", "tool"]
 
 
@@ -129,7 +130,7 @@ class Message(_Content, frozen=True, dict=True, kw_only=True, omit_defaults=True
         if not isinstance(content, list | tuple | None):
             kind = type(content).__name__
             raise MessageError(f"content must be text, a list of parts or None, not {kind}")
-        parts = tuple(_part(part, index) for index, part in enumerate(content or ()))
+        parts = tuple(checked_part(part, index) for index, part in enumerate(content or ()))
         force_setattr(self, "parts", parts)
         force_setattr(self, "content", "\n".join(p["text"] for p in parts if p["type"] == "text"))
 
@@ -176,32 +177,6 @@ def _rebuild(kind: type[Message], fields: Json) -> Message:
     return kind(**fields)
 
 
-def _part(part: object, index: int) -> Json:
-    if isinstance(part, str):
-        return {"type": "text", "text": part}
-    if not isinstance(part, dict) or not isinstance(part.get("type"), str):
-        raise MessageError(f"content[{index}] must be text or a dict with a 'type'")
-    if part["type"] == "text" and not isinstance(part.get("text"), str):
-        raise MessageError(f"content[{index}].text must be text")
-    if part["type"] == "image_url":
-        image = image_of(part)
-        if not isinstance(image and image.get("url"), str):
-            raise MessageError(f"content[{index}].image_url.url must be text")
-    return dict(part)
-
-
-def image_of(part: Json) -> Json | None:
-    """The `url`, and any `detail`, of an image in OpenAI's form or Anthropic's."""
-    match part:
-        case {"type": "image_url", "image_url": dict(image)}:
-            return image
-        case {"type": "image_url", "image_url": url} | {"type": "image", "source": {"url": url}}:
-            return {"url": url}
-        case {"type": "image", "source": {"media_type": kind, "data": data}}:
-            return {"url": f"data:{kind};base64,{data}"}
-    return None
-
-
 class SystemMessage(Message, frozen=True, tag="system"):
     """Instructions for the model."""
 
@@ -220,11 +195,18 @@ class HumanMessage(Message, frozen=True, tag="user"):
         **options: Unpack[ImageOptions],
     ) -> Self:
         """A new message, with an image after what this one holds."""
-        from longthread.messages.images import image_part
+        from longthread.messages.images.attach import image_part
 
         text = ({"type": "text", "text": self.content},) if self.content else ()
         parts = (*(self.parts or text), image_part(source, config, options))
         return replace(self, parts=parts, id=new_id())
+
+
+def ImageMessage(
+    source: ImageSource, config: ImageAttach | None = None, **options: Unpack[ImageOptions]
+) -> HumanMessage:
+    """A user's message that holds only an image. A tool may return one too."""
+    return HumanMessage().attach(source, config, **options)
 
 
 class CompressedMessage(Message, frozen=True, tag="compressed"):

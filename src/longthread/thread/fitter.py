@@ -17,7 +17,7 @@ from longthread.context.history import History
 from longthread.context.view import View
 from longthread.errors import BadRequestError, ContextOverflowError, ContextWarning
 from longthread.messages import AIMessage, Message
-from longthread.messages.image_limits import is_readable
+from longthread.messages.images.limits import is_readable
 from longthread.profiles import Profile, profile_of
 from longthread.thread.budgeting import (
     LEAST_ROOM,

@@ -13,7 +13,8 @@ from longthread.errors import MessageError
 from longthread.messages import values as ours
 from longthread.messages.caches import MessageCache
 from longthread.messages.ids import derived_id, new_id
-from longthread.messages.values import Json, Message, ToolCall, Usage
+from longthread.messages.parts import Json
+from longthread.messages.values import Message, ToolCall, Usage
 
 PREFIX_KEY = "longthread_prefix"  # in a reply's `response_metadata`
 

@@ -9,16 +9,15 @@ from typing import Any
 from msgspec.structs import replace
 
 from longthread.errors import MessageError
+from longthread.messages.parts import Json, image_of
 from longthread.messages.values import (
     AIMessage,
     HumanMessage,
-    Json,
     Message,
     SystemMessage,
     ToolCall,
     ToolMessage,
     Usage,
-    image_of,
 )
 from longthread.wire.fields import part_types, take
 from longthread.wire.format import DictCodec

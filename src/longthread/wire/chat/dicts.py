@@ -6,16 +6,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from longthread.errors import MessageError
+from longthread.messages.parts import Json, image_of
 from longthread.messages.values import (
     AIMessage,
     HumanMessage,
-    Json,
     Message,
     SystemMessage,
     ToolCall,
     ToolMessage,
     Usage,
-    image_of,
     to_json,
 )
 from longthread.wire.fields import part_types, take

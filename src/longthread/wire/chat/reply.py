@@ -8,13 +8,8 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from longthread.messages.values import (
-    AIMessage,
-    AIMessageChunk,
-    Json,
-    ToolCall,
-    to_json,
-)
+from longthread.messages.parts import Json
+from longthread.messages.values import AIMessage, AIMessageChunk, ToolCall, to_json
 from longthread.text import well_formed
 from longthread.wire.chat.dicts import is_prefix_bound, usage_from
 from longthread.wire.chat.think_tags import ThinkTags

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from longthread.messages.values import AIMessage, Json, Message, ToolCall, ToolMessage, image_of
+from longthread.messages.parts import Json, image_of
+from longthread.messages.values import AIMessage, Message, ToolCall, ToolMessage
 
 
 def encode(message: Message) -> list[Json]:

@@ -6,7 +6,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from longthread.messages.values import AIMessage, AIMessageChunk, Json, Usage
+from longthread.messages.parts import Json
+from longthread.messages.values import AIMessage, AIMessageChunk, Usage
 from longthread.text import well_formed
 from longthread.wire.reply import ReplyBuilder, ReplyError, decoder
 from longthread.wire.responses.items import calls_in, parts_in, text_in, thinking_in

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from longthread.errors import MessageError
-from longthread.messages.values import Json, Message
+from longthread.messages.parts import Json
+from longthread.messages.values import Message
 from longthread.wire import dicts
 from longthread.wire.fields import part_types
 from longthread.wire.registry import BY_DICT_NAME, codec_named

@@ -7,7 +7,7 @@ import math
 
 from PIL import Image, ImageEnhance, ImageOps, ImageStat, UnidentifiedImageError
 
-from longthread.messages.images import Format, ImageAttach
+from longthread.messages.images.options import Format, ImageAttach
 
 Picture = Image.Image
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import base64
 import io
 
-from longthread.messages.values import Json, image_of
+from longthread.messages.parts import Json, image_of
 
 # Enough base64 for the size of nearly any image. Only long metadata puts it further in.
 _HEADER_CHARS = 2**16
@@ -40,7 +40,7 @@ def within_limits(part: Json, *, side: int, size: int) -> Json:
     if measured and max(measured) <= side and len(encoded) <= size:
         return part
     try:
-        from longthread.messages import pixels
+        from longthread.messages.images import pixels
 
         kind, data = pixels.shrink(base64.b64decode(encoded), side, size // 4 * 3)
     except ModuleNotFoundError:

@@ -1,79 +1,29 @@
-"""Images in messages: their options, and reading them from wherever they are."""
+"""Makes a content part of an image, wherever it is read from."""
 
 from __future__ import annotations
 
 import base64
 import os
-import sys
 import time
 from pathlib import Path
 from typing import (
     TYPE_CHECKING,
-    Annotated,
     BinaryIO,
-    Literal,
     TypeAlias,
-    TypedDict,
-    Unpack,
 )
 
-from msgspec import Meta
-
 from longthread.errors import ConfigError, MessageError, needs_extra
-from longthread.messages.values import HumanMessage, Json
+from longthread.messages.images.options import ImageAttach, ImageOptions
+from longthread.messages.parts import Json
 from longthread.text import one_line
-from longthread.validation import CheckedOptions, Default, PositiveInt
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 ImageSource: TypeAlias = "str | os.PathLike[str] | bytes | BinaryIO | Image"
-Format = Literal["jpeg", "png", "webp"]
-Detail = Literal["auto", "low", "high"]
-_Factor = Annotated[
-    float, Meta(ge=0, le=sys.float_info.max, description="a factor of 0 or more"), Default(1.0)
-]
 
-_LARGEST_FILE = 64 * 2**20
-_FETCH_SECONDS = 30
-
-
-class ImageOptions(TypedDict, total=False):
-    """How an image is prepared. It keeps its proportions and is never enlarged.
-
-    Attributes:
-        max_size: The longer side in pixels; 2,000 if no limit at all is given.
-        quality: From 1 to 100, for JPEG and WebP.
-        detail: How closely the model looks, where the provider offers a choice.
-        brightness: A factor, as are `contrast` and `saturation`.
-        process_url: Download a web address and prepare it here, instead of passing it on.
-    """
-
-    max_size: PositiveInt | None
-    max_width: PositiveInt | None
-    max_height: PositiveInt | None
-    max_pixels: PositiveInt | None
-    format: Annotated[Format, Default("jpeg")]
-    quality: Annotated[int, Meta(ge=1, le=100), Default(85)]
-    detail: Annotated[Detail, Default("auto")]
-    brightness: _Factor
-    contrast: _Factor
-    saturation: _Factor
-    process_url: Annotated[bool, Default(False)]
-
-
-class ImageAttach(CheckedOptions, declared_by=ImageOptions):
-    """How an image is prepared: `ImageOptions` as a value that can be used again."""
-
-    def __init__(self, **options: Unpack[ImageOptions]) -> None:
-        super().__init__("an image", options)
-
-
-def ImageMessage(
-    source: ImageSource, config: ImageAttach | None = None, **options: Unpack[ImageOptions]
-) -> HumanMessage:
-    """A user's message that holds only an image. A tool may return one too."""
-    return HumanMessage().attach(source, config, **options)
+_LARGEST_FILE = 64 * 2**20  # above any photograph's size; a file is read whole
+_FETCH_SECONDS = 30  # for the whole download, so that a slow server cannot hold the caller
 
 
 def image_part(source: ImageSource, config: ImageAttach | None, options: ImageOptions) -> Json:
@@ -95,7 +45,7 @@ def image_part(source: ImageSource, config: ImageAttach | None, options: ImageOp
 
 def _prepared(source: ImageSource, config: ImageAttach) -> str:
     with needs_extra("images"):
-        from longthread.messages import pixels
+        from longthread.messages.images import pixels
     try:
         image = (
             source if isinstance(source, pixels.Picture) else pixels.decode(_read(source), config)

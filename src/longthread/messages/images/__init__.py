@@ -1,0 +1,1 @@
+"""Images in messages: their options, reading and scaling them, and providers' limits."""
