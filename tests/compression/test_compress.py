@@ -346,3 +346,19 @@ def test_the_outcome_stays_when_courtesies_follow_it():
     result = compress(messages, 0.3)
     assert outcome in result.messages
     assert said("Hello!") not in result.messages
+
+
+def test_a_shortened_result_keeps_both_of_its_ends():
+    rows = "".join(f"row_{n} holds key_{n}\n" for n in range(400))
+    result = compress([user("List"), *step("a", f"the list\n\n{rows}\nthat is all")], 0.05)
+    shown = result.messages[-1]["content"]
+    assert shown.startswith("the list\n")
+    assert shown.endswith("that is all")
+    assert "[…]" in shown
+
+
+def test_only_the_unanswered_calls_of_the_last_turn_stay_pending():
+    (first, answer), (second, _) = step("a", "3 rows"), step("b", "")
+    both = said(None, tool_calls=first["tool_calls"] + second["tool_calls"])
+    assert compress([user("Go"), both, answer], 1).messages == [user("Go"), both, answer]
+    assert fault_in(compress([user("Go"), both, answer, user("Stop")], 1).messages) is None

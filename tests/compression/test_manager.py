@@ -332,6 +332,12 @@ class TestBlocks:
         with pytest.raises(BudgetError, match="'notes'"):
             manager.get_context()
 
+    def test_a_block_does_not_answer_a_search_of_the_messages(self):
+        manager = filled(3)
+        manager.add_block(MemoryBlock("None", "Nothing yet."))
+        assert "value_2 = 2" in manager.recall(query="value_2")
+        assert "Nothing yet." in manager.recall("None")
+
     def test_the_conversation_block_governs_the_messages(self):
         manager = filled(max_tokens=100_000)
         manager.add_block(

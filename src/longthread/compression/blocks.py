@@ -1,4 +1,4 @@
-"""Named pieces of standing context, each with its own limit."""
+"""Named texts that open every request, each with its own limit."""
 
 from __future__ import annotations
 
@@ -8,21 +8,24 @@ from dataclasses import dataclass
 
 from longthread.context.digest import DigestStrategy
 from longthread.context.excerpts.excerpt import excerpt
-from longthread.context.excerpts.gaps import Span, joined
+from longthread.context.excerpts.gaps import Span, with_gaps
 from longthread.context.excerpts.reuse import Focus
 from longthread.context.history import History
 from longthread.context.strategies.base import BuiltInStrategy
 from longthread.context.strategies.custom import CompressionStrategy, Tokenizer
 from longthread.errors import BudgetError, ConfigError, ContextWarning
-from longthread.messages import Message, SystemMessage
+from longthread.messages import Message, SystemMessage, derived_id
 
 CONVERSATION = "conversation"
-_SHARE = 0.5  # of the budget, for all blocks that may be cut
+# The blocks that may be cut get this share of the budget together, and the messages the rest.
+_BLOCKS_SHARE = 0.5
+# A strategy may ignore a small change of its target, so each retry gives it at most this share.
+_RETRY_SHARE = 3 / 4
 
 
 @dataclass
 class MemoryBlock:
-    """Text that leads every request. A change costs the provider's cache for all that follows.
+    """Text that opens every request. A change costs the provider's cache for all that follows.
 
     A block called "conversation" has no text: its limit and strategy are those of the messages.
 
@@ -62,6 +65,7 @@ class MemoryBlock:
 
     @property
     def message(self) -> SystemMessage:
+        """The block as `recall` reads it, and as an excerpt cites it: by its name."""
         return SystemMessage(self.content, id=self.name)
 
 
@@ -69,7 +73,7 @@ def as_messages(
     blocks: Iterable[MemoryBlock], budget: int, counter: Tokenizer
 ) -> tuple[Message, ...]:
     """The blocks as system messages, each within its limit, and all within their share."""
-    messages, left = [], int(budget * _SHARE)
+    messages, left = [], int(budget * _BLOCKS_SHARE)
     for block in sorted(blocks, key=lambda block: -block.priority):
         block.check(block.content, counter)
         text, size = block.content, counter.count_tokens(block.content)
@@ -82,7 +86,9 @@ def as_messages(
             warnings.warn(f"{problem}, so the model sees part of it", ContextWarning, stacklevel=5)
             text = _cut(block, limit, counter)
         if text:
-            messages.append(SystemMessage(f"[{block.name}]\n{text}", id=block.name))
+            messages.append(
+                SystemMessage(f"[{block.name}]\n{text}", id=derived_id("block", block.name))
+            )
     return tuple(messages)
 
 
@@ -103,24 +109,22 @@ def _by_strategy(block: MemoryBlock, limit: int, counter: Tokenizer) -> str:
         lines = [{"role": "user", "content": line} for line in block.content.split("\n")]
         try:
             kept = [line["content"] for line in compress(lines, room, counter)]
-        except BudgetError:  # not even one line fits
+        except BudgetError:  # Not even one line fits.
             break
         if (spans := _spans(block.content, kept)) is not None:
-            text = joined(block.content, spans, numbered=True)
-        elif isinstance(
-            block.strategy, BuiltInStrategy
-        ):  # it cut a line, under an id that means nothing
-            break
+            text = with_gaps(block.content, spans, numbered=True)
+        elif isinstance(block.strategy, BuiltInStrategy):
+            break  # It excerpted a line, under an id that `recall` does not know.
         else:
-            text = "\n".join(kept)  # the strategy's own words
+            text = "\n".join(kept)  # These are the strategy's own words.
         if (excess := counter.count_tokens(text) - limit) <= 0:
             return text
-        room = min(room - excess, room * 3 // 4)  # a strategy may not heed a small change
+        room = min(room - excess, int(room * _RETRY_SHARE))
     return ""
 
 
 def _spans(content: str, lines: list[str]) -> list[Span] | None:
-    """Where these lines stand in the content; None unless all are there, in this order."""
+    """Where these lines are in the content; None unless all are there, in this order."""
     spans: list[Span] = []
     framed, start = f"\n{content}\n", 0
     for line in lines:

@@ -44,7 +44,8 @@ from longthread.wire import dicts
 from longthread.wire.failures import from_sdk
 from longthread.wire.registry import codec_named, format_for_dicts
 
-_NEAR = 0.9
+# By default a warning comes at this share of the budget, while there is still room to act.
+_NEAR_OVERFLOW_SHARE = 0.9
 
 
 class OverflowPolicy(enum.StrEnum):
@@ -94,7 +95,7 @@ class ContextManager:
         self.blocks: dict[str, MemoryBlock] = {}
         profile = profile_of("", model or "")
         self.tokenizer = Tokenizer(profile.encoder if tokenizer is None else _counting(tokenizer))
-        if tokenizer is not None or not model:  # nothing speaks for a margin
+        if tokenizer is not None or not model:  # There is no reason for a margin.
             profile = replace(profile, scale=1.0)
         self._fitter = Fitter(NamedModel(model or ""), profile)
         self._blocks_shown: tuple[object, tuple[Message, ...]] = None, ()
@@ -194,7 +195,9 @@ class ContextManager:
         return 100 * self.token_count / self.max_tokens
 
     def is_near_overflow(self, threshold: float | None = None) -> bool:
-        return self.token_count >= self.max_tokens * (threshold or self.overflow_threshold or _NEAR)
+        return self.token_count >= self.max_tokens * (
+            threshold or self.overflow_threshold or _NEAR_OVERFLOW_SHARE
+        )
 
     # Recall
 
@@ -209,7 +212,7 @@ class ContextManager:
 
         A mistake is answered in words too, since it is the model that makes it.
         """
-        block = self.blocks.get(str(id))
+        block = self.blocks.get(id) if isinstance(id, str) else None
         history = History([block.message]) if block else self._history
         return recall.answer(history, self._fitting().budget, {"id": id, **arguments})
 

@@ -11,14 +11,19 @@ from longthread.messages import Message, TokenCalculator, upper_bound
 from longthread.profiles import Profile
 from longthread.text import byte_size
 
+# Every token of a view is paid for at every request, so a larger window is not filled by default.
 DEFAULT_BUDGET = 96_000
-_LARGEST_REPLY_ROOM = 16_384
-# The reply's own header, and the two filler turns that may have to open and close a view.
-_FRAMING = 24
+# Without `max_tokens`, this share of the window is left for the reply.
+_REPLY_SHARE = 1 / 4
+# That share of a large window would be far more than replies take.
+_MAX_REPLY_TOKENS = 16_384
+# This covers the reply's header, and the two filler messages that may open and close a view.
+_FRAMING_TOKENS = 24
 
 
 class Budget(Struct, frozen=True):
-    """
+    """How large a request may be, and what it holds besides the conversation.
+
     Attributes:
         tokens: The most that a request may hold, in the model's own tokens.
         scale: The model's tokens per token that `counter` counts.
@@ -47,8 +52,8 @@ class Budget(Struct, frozen=True):
 
     @property
     def fixed(self) -> int:
-        """The tokens that are spoken for before the first turn."""
-        return _FRAMING + self.schema_tokens + self.counter.count(self.system)
+        """The tokens that every request takes, before any turn."""
+        return _FRAMING_TOKENS + self.schema_tokens + self.counter.count(self.system)
 
     @property
     def room(self) -> int:
@@ -57,16 +62,16 @@ class Budget(Struct, frozen=True):
 
     @property
     def fixed_bound(self) -> int:
-        return _FRAMING + byte_size(self.schemas) + sum(map(upper_bound, self.system))
+        return _FRAMING_TOKENS + byte_size(self.schemas) + sum(map(upper_bound, self.system))
 
     def surely_holds(self, bound: int, share: float = 1.0) -> bool:
-        """Whether an `upper_bound` settles the matter, so that no tokenizer need be loaded."""
+        """Whether an `upper_bound` is small enough, so that no tokenizer need be loaded."""
         return bound <= self.limit * share and not callable(self.counter.encoder)
 
 
 def input_room(window: int, max_tokens: int | None) -> int:
     """What a context window leaves for the request, beside the reply."""
-    reply = max_tokens or min(window // 4, _LARGEST_REPLY_ROOM)
+    reply = max_tokens or min(int(window * _REPLY_SHARE), _MAX_REPLY_TOKENS)
     if reply >= window:
         raise ConfigError(f"max_tokens={reply:,} leaves nothing of a {window:,}-token window")
     return window - reply

@@ -14,22 +14,24 @@ from longthread.context.hide_rules import ToolResultHideRule, hidings
 from longthread.context.history import History
 from longthread.context.images import limit_images
 from longthread.context.overflow import Overflow, Strategy, newest_that_fit
-from longthread.context.shorten import admit, regrow, squeeze
+from longthread.context.shorten import admit_results, fit_required, restore_user_text
 from longthread.context.tally import Tally
 from longthread.context.turn import Turn
 from longthread.context.view import View, assemble, drop_stale_thinking
 from longthread.messages import TokenCalculator
 
-# What a digest needs at the least, to say which messages it stands for.
-_MARKER_TOKENS = 32
+# A digest needs at least this much, to say which messages it replaces.
+_DIGEST_MARK_TOKENS = 32
+# Each compaction costs the provider's cache, so it frees enough room to make the next one rare.
+_DEFAULT_FILL = 0.6
 
 
 class Policy(Struct, frozen=True):
-    """How one conversation wants to be shrunk.
+    """The settings by which one conversation is shrunk.
 
     Attributes:
         fill: The share of the free room that a strategy which drops turns is to leave filled.
-        max_tokens: The budget, if one was asked for.
+        max_tokens: The budget, if the user set one.
         sliding_tokens: Let the oldest turns slide out of this budget; compact only if that fails.
         max_messages: The same, in messages.
         counter: What to count with, if not the encoding that is nearest to the model's.
@@ -37,7 +39,7 @@ class Policy(Struct, frozen=True):
     """
 
     strategy: Strategy = DigestStrategy()
-    fill: float = 0.6
+    fill: float = _DEFAULT_FILL
     max_tokens: int | None = None
     sliding_tokens: int | None = None
     max_messages: int | None = None
@@ -59,37 +61,38 @@ class Engine:
 
     def view(self, budget: Budget, note: str = "") -> View:
         """A valid request within the budget. `note` joins the digest, if one is written now."""
-        window = self._window(budget)
-        if not fits(window, budget):
+        tally = self._next_turns(budget)
+        if not fits(tally, budget):
             self.compact(budget, note)
-            window = self._window(budget)
-        return self.view_of(window, budget)
+            tally = self._next_turns(budget)
+        return self.view_of(tally, budget)
 
-    def view_of(self, window: Tally, budget: Budget) -> View:
+    def view_of(self, tally: Tally, budget: Budget) -> View:
         history, counter = self.history, budget.counter
-        messages = assemble(window, budget)
+        messages = assemble(tally, budget)
         changes_images = history.has_media and limit_images(messages, budget.profile)
         if history.signed and budget.profile.binds_thinking:
-            uncut = not history.altered and len(window.turns) == len(history.turns)
+            uncut = not history.altered and len(tally.turns) == len(history.turns)
             drop_stale_thinking(messages, budget, uncut=uncut)
-        bound, counted, thinking = budget.fixed_bound + window.bound, None, 0
+        bound, counted, thinking = budget.fixed_bound + tally.bound, None, 0
         if budget.surely_holds(bound):
             pass
-        elif history.has_media or history.has_thinking:  # which the view may hold less of
+        elif history.has_media or history.has_thinking:
+            # The view may hold fewer images and less thinking than its turns do.
             counted = budget.fixed - counter.count(budget.system) + counter.count(messages)
             thinking = sum(map(counter.count_thinking, messages))
         else:
-            counted = budget.fixed + window.tokens(counter)
+            counted = budget.fixed + tally.tokens(counter)
         return View(messages, budget, bound, counted, thinking, changes_images)
 
     def overflows(self, budget: Budget) -> bool:
         """Whether the next view has to compact."""
-        return not fits(self._window(budget), budget)
+        return not fits(self._next_turns(budget), budget)
 
     def would_omit(self, budget: Budget) -> bool:
         """Whether the next view leaves anything out."""
-        window = self._window(budget)
-        return self.history.omits or window is not self.history.tally or not fits(window, budget)
+        tally = self._next_turns(budget)
+        return self.history.omits or tally is not self.history.tally or not fits(tally, budget)
 
     def can_compact(self, budget: Budget) -> bool:
         """Whether `compact` would change the view."""
@@ -118,11 +121,11 @@ class Engine:
     def _compact(self, budget: Budget, note: str) -> bool:
         history, pins = self.history, self.policy.strategy.pins
         required = pins.required(history)
-        reserve = _MARKER_TOKENS if len(required) < len(history.live) else 0
-        if self._squeeze(required, budget, reserve) < reserve:
-            # So many calls at once that even their stubs are too much.
+        reserve = _DIGEST_MARK_TOKENS if len(required) < len(history.live) else 0
+        if self._fit_required(required, budget, reserve) < reserve:
+            # The newest turn has so many calls that even a mark for each is too much.
             required = pins.required(history, newest=False)
-            self._squeeze(required, budget, _MARKER_TOKENS)
+            self._fit_required(required, budget, _DIGEST_MARK_TOKENS)
         note = note or history.note
         dropped: set[Turn] = set()
         kept = self._select(required, budget, note, dropped)
@@ -134,16 +137,16 @@ class Engine:
         self._record(Compacted(view, note, with_rules, tuple(sorted(gone - history.dropped))))
         return True
 
-    def _squeeze(self, required: set[Turn], budget: Budget, reserve: int) -> int:
+    def _fit_required(self, required: set[Turn], budget: Budget, reserve: int) -> int:
         """Shorten the required turns until `reserve` is free, if need be. Returns what is free."""
-        for decision in squeeze(self.history, required, budget, budget.room - reserve):
+        for decision in fit_required(self.history, required, budget, budget.room - reserve):
             self._record(decision)
         return _free(required, budget)
 
     def _select(
         self, required: set[Turn], budget: Budget, note: str, dropped: set[Turn]
     ) -> list[Turn]:
-        """The strategy's choice, after the gate that makes any choice valid and small enough."""
+        """The strategy's choice, corrected so that it is valid and small enough."""
         live = self.history.live
         if len(required) == len(live):
             return live
@@ -155,18 +158,19 @@ class Engine:
         proposed = overflow.with_required(self.policy.strategy.select(overflow))
         if overflow.size(proposed) > free:
             proposed = overflow.newest(proposed)
-        if live[-1] in required:  # it may still be waiting for results
+        if live[-1] in required:  # It stays last, as it may still be waiting for results.
             proposed = [*(turn for turn in proposed if turn is not live[-1]), live[-1]]
-        self._squeeze(required, budget, 0)  # the strategy may have rewritten them
+        self._fit_required(required, budget, 0)  # The strategy may have edited them.
         return newest_that_fit(proposed, required, lambda t: t.tokens(budget.counter), budget.room)
 
-    def _window(self, budget: Budget) -> Tally:
+    def _next_turns(self, budget: Budget) -> Tally:
+        """The turns of the next view, after all that may happen to them short of a compaction."""
         history, policy = self.history, self.policy
         if policy.shortens_on_arrival or history.omits or not fits(history.tally, budget):
-            for decision in admit(history, budget):
+            for decision in admit_results(history, budget):
                 self._record(decision)
         self._hide()
-        for decision in regrow(history, budget):
+        for decision in restore_user_text(history, budget):
             self._record(decision)
         turns = history.live
         if policy.max_messages is not None:
@@ -186,8 +190,8 @@ def _free(required: set[Turn], budget: Budget) -> int:
     return budget.room - sum(turn.tokens(budget.counter) for turn in required)
 
 
-def fits(window: Tally, budget: Budget) -> bool:
-    if budget.surely_holds(budget.fixed_bound + window.bound):
+def fits(tally: Tally, budget: Budget) -> bool:
+    if budget.surely_holds(budget.fixed_bound + tally.bound):
         return True
     room = budget.room
-    return window.tokens(budget.counter, enough=room) <= room
+    return tally.tokens(budget.counter, enough=room) <= room

@@ -30,7 +30,7 @@ class Decision(Struct, frozen=True, omit_defaults=True):
 
 
 class Instructed(Decision, frozen=True, tag="instructed"):
-    """From here on, this is the system message that leads each view."""
+    """From here on, this is the system message that opens each view."""
 
     message: SystemMessage | None
 
@@ -51,7 +51,8 @@ class Shortened(Decision, frozen=True, tag="shortened"):
     """From here on, views show this form in place of the message with the same id.
 
     Attributes:
-        edited: A user's strategy wrote it, so it stays even where the original would fit.
+        lossless: It says all that the original does.
+        edited: A user's own strategy wrote it, so it stays even where the original would fit.
     """
 
     form: AnyMessage
@@ -85,7 +86,7 @@ class Compacted(Decision, frozen=True, tag="compacted"):
     Attributes:
         with_rules: The user's messages since the last compaction that state a rule or a decision.
             With them, a conversation that is loaded need not be searched again.
-        dropped: The turns that a hybrid has dropped, and of which no digest is to tell.
+        dropped: The turns that a hybrid has dropped, and that no digest may mention.
     """
 
     view: tuple[str | AnyMessage, ...]
@@ -107,7 +108,7 @@ class Recollection(Struct, frozen=True):
 
     @property
     def quoted(self) -> str:
-        """On one line, from where it cannot close a fence."""
+        """The text as a JSON string. On one line, it cannot close the code fence around it."""
         return to_json(self.text).decode()
 
 

@@ -21,7 +21,8 @@ from longthread.validation import NonNegativeInt, checked
 HideMode = Literal["invoke_only", "persist"]
 _Scope = Literal["global", "since_last_human", "since_last_assistant", "same_tool_call_chain"]
 _OnHide = Literal["placeholder", "summarize", "drop"]
-_MOST_WRITTEN = 1_024  # placeholders that a rule keeps; a rule may serve any number of threads
+# A rule may serve any number of threads, so its cache of placeholders needs a limit.
+_MAX_CACHED_PLACEHOLDERS = 1_024
 
 
 @checked()
@@ -29,7 +30,7 @@ _MOST_WRITTEN = 1_024  # placeholders that a rule keeps; a rule may serve any nu
 class ToolResultHideRule:
     """Hides all but the newest results of each matching tool.
 
-    Each hiding changes the prefix, so the provider's cache is lost from that result on.
+    Hiding a result changes the prefix, so the provider's cache is lost from that result on.
 
     Attributes:
         tool_name: A name or `fnmatch` pattern.
@@ -71,10 +72,10 @@ class ToolResultHideRule:
         return text
 
     def _once(self, result: ToolMessage, write: Callable[[ToolMessage], str]) -> str:
-        """A function may be costly or vary, and a run must get the text that a read has shown."""
+        """Call `write` once: it may be costly or vary, and a model must get what a preview had."""
         key = result.id, result.tool_call_id, hash(result)
         if (text := self._written.get(key)) is None:
-            if len(self._written) >= _MOST_WRITTEN:
+            if len(self._written) >= _MAX_CACHED_PLACEHOLDERS:
                 self._written.clear()
             text = self._written[key] = write(result)
         return text
@@ -134,7 +135,7 @@ def _outdated(history: History, rule: ToolResultHideRule) -> Iterator[tuple[str,
             return
         if rule.scope == "same_tool_call_chain":
             seen.clear()
-        for call, result in reversed(list(turn.steps)):
+        for call, result in reversed(list(turn.calls_and_results)):
             if result and _matches(name := result.name or call.name, rule.server, rule.tool_name):
                 seen[name] += 1
                 if seen[name] <= rule.keep_latest or turn is newest or result.pinned:

@@ -1,4 +1,4 @@
-"""The state that a log folds into. It follows entries and decides nothing."""
+"""The state that a log's entries add up to. It applies them, and decides nothing."""
 
 from __future__ import annotations
 
@@ -34,13 +34,14 @@ _STATES_RULE: MessageCache[bool] = MessageCache("states a rule")
 
 
 class History:
-    """
+    """A conversation, and every decision about how it is shown.
+
     Attributes:
         messages: The conversation by id, oldest first, as it was said.
         turns: The whole conversation as turns.
         user_turns: The turns in which the user spoke.
         tally: The totals of the `live` turns.
-        dropped: The ids of the turns that a strategy dropped, and of which no digest is to tell.
+        dropped: The ids of the turns that a strategy dropped, and that no digest may mention.
         edits: What a strategy wrote in place of a message, by id.
         note: The model's newest note on the compacted part.
         omits: Whether anything has been left out of the view.
@@ -64,7 +65,7 @@ class History:
         self._shortened: dict[str, Message] = {}
         self._turn_of: dict[str, Turn] = {}
         self._started: set[str] = set()
-        self._settled: set[str] = set()
+        self._result_removed: set[str] = set()
         self._with_rules: list[Turn] = []
         self._user_turns_searched = 0
         for entry in entries:
@@ -88,19 +89,21 @@ class History:
     @property
     def unanswered(self) -> list[ToolCall]:
         """The calls at the very end that have no result, started or not."""
-        steps = self.turns[-1].steps if self.turns else ()
-        return [call for call, result in steps if not result and call.id not in self._settled]
+        pairs = self.turns[-1].calls_and_results if self.turns else ()
+        return [
+            call for call, result in pairs if not result and call.id not in self._result_removed
+        ]
 
     def has_started(self, call: ToolCall) -> bool:
         return call.id in self._started
 
     def awaits(self, call: ToolCall) -> bool:
         """Whether a result for this call would still be in its place."""
-        steps = self.turns[-1].steps if self.turns else ()
-        return any(mine is call and not result for mine, result in steps)
+        pairs = self.turns[-1].calls_and_results if self.turns else ()
+        return any(mine is call and not result for mine, result in pairs)
 
     def turns_with_rules(self, most: int) -> list[Turn]:
-        """The user's newest messages that lay down a rule or a decision."""
+        """The user's newest messages that state a rule or a decision."""
         return (self._with_rules + self.new_turns_with_rules())[-max(1, most) :]
 
     def new_turns_with_rules(self) -> list[Turn]:
@@ -127,7 +130,7 @@ class History:
         return self._turn_of[id]
 
     def form(self, message: Message) -> Message:
-        """A message as it is now shown; as it was said, if it is left out altogether."""
+        """A message as it is now shown, or as it was said if it is left out altogether."""
         return sendable(self.turn_of(message.id).form(message) or message)
 
     def apply(self, entry: Entry) -> None:
@@ -135,10 +138,10 @@ class History:
             case Message():
                 self.messages[entry.id] = entry
                 if isinstance(entry, AIMessage):
-                    for call in entry.tool_calls:  # a server may use an id again
+                    for call in entry.tool_calls:  # A server may use an id again.
                         self._started.discard(call.id)
-                        self._settled.discard(call.id)
-                self._place(entry)
+                        self._result_removed.discard(call.id)
+                self._add_to_turn(entry)
             case Started():
                 self._started.update(entry.call_ids)
             case Instructed():
@@ -148,7 +151,7 @@ class History:
                 self.omits = self.omits or not entry.lossless
                 if entry.edited:
                     self.edits[entry.form.id] = entry.form
-                    self._turn_of[entry.form.id].account = None
+                    self._turn_of[entry.form.id].digest_parts = None
                 self._show(entry.form.id)
             case Hidden():
                 self.hidden[entry.id], self.omits = entry, True
@@ -166,7 +169,7 @@ class History:
             case Removed():
                 self._remove(set(entry.ids))
 
-    def _place(self, message: Message) -> None:
+    def _add_to_turn(self, message: Message) -> None:
         last = self.turns[-1] if self.turns else None
         if message.parts and message.media:
             self.has_media = True
@@ -184,11 +187,11 @@ class History:
                 self.user_turns.append(turn)
         elif last and last.accept(message):
             self._turn_of[message.id] = last
-            if not self.live or self.live[-1] is not last:  # compacted while its tools ran
+            if not self.live or self.live[-1] is not last:  # It was compacted as its tools ran.
                 self.live.append(last)
             return
         else:
-            turn = Turn.for_orphan(message, self._unique(message.tool_call_id, message))
+            turn = Turn.for_orphan(message, self._unique_call_id(message.tool_call_id, message))
             turn.accept(message)
             self._turn_of[turn.id] = turn
         self._turn_of[message.id] = turn
@@ -196,10 +199,12 @@ class History:
         self.live.append(turn)
 
     def _with_calls(self, message: AIMessage) -> Turn:
-        ids = (self._unique(call.id, message, i) for i, call in enumerate(message.tool_calls))
+        ids = (
+            self._unique_call_id(call.id, message, i) for i, call in enumerate(message.tool_calls)
+        )
         return Turn.calling(message, tuple(ids))
 
-    def _unique(self, call_id: str, message: Message, index: int = 0) -> str:
+    def _unique_call_id(self, call_id: str, message: Message, index: int = 0) -> str:
         if not call_id or not call_id.isascii() or call_id in self.call_ids:
             call_id = f"call_{message.id}_{index}"
         self.call_ids.add(call_id)
@@ -222,9 +227,9 @@ class History:
         for item in entry.view:
             self.live.append(self._turn_of[item] if isinstance(item, str) else Turn(item))
         for turn in set(before).difference(self.live):
-            turn.release()
+            turn.drop_encodings()
             if not self.is_original(turn) and turn.head not in entry.view:  # It was replaced.
-                turn.forget()
+                turn.drop_caches()
         if entry.with_rules is not None:
             self._with_rules += (self._turn_of[id] for id in entry.with_rules)
             self._user_turns_searched = len(self.user_turns)
@@ -245,7 +250,7 @@ class History:
             if message.id in ids:
                 self._discard(message)
             else:
-                self._place(message)
+                self._add_to_turn(message)
                 self._show(message.id)
         if not still_live or (self.user_turns and self.user_turns[-1] not in reversed(self.live)):
             # The digest and the note may mention what was removed, or hold the newest request.
@@ -262,8 +267,8 @@ class History:
         return turn
 
     def _discard(self, message: Message) -> None:
-        if isinstance(message, ToolMessage):  # a call that was answered never runs again
-            self._settled.add(message.tool_call_id)
+        if isinstance(message, ToolMessage):  # A call that was answered never runs again.
+            self._result_removed.add(message.tool_call_id)
         for index in (
             self.messages,
             self._turn_of,

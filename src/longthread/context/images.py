@@ -12,7 +12,7 @@ from longthread.messages.caches import MessageCache
 from longthread.messages.images.limits import is_readable, within_limits
 from longthread.profiles import Profile
 
-# A message with its images within the limits, or False if they already are.
+# This holds a message with its images within the limits, or False if they already are.
 _LIMITED: MessageCache[Message | Literal[False]] = MessageCache("limited images")
 
 
@@ -25,10 +25,10 @@ def limit_images(messages: list[Message], profile: Profile) -> bool:
     excess = sum(counts.values()) - profile.max_images
     # Each time that more go, the cache is lost. So half of the limit goes at once, though never
     # more of the newest images than must.
-    step = max(1, profile.max_images // 2)
+    batch = max(1, profile.max_images // 2)
     newest = next(filter(None, reversed(counts.values())), 0)
     older = sum(counts.values()) - newest
-    to_drop = max(excess, min(older, -(-excess // step) * step))
+    to_drop = max(excess, min(older, -(-excess // batch) * batch))
     changed = False
     for index, count in counts.items():
         key = max(0, min(count, to_drop)), profile

@@ -60,11 +60,11 @@ class Overflow(Struct, frozen=True):
         """The turns, with any required one that is missing put back in its place."""
         if self.required <= set(turns):
             return turns
-        places = {turn: place for place, turn in enumerate(self.history.live)}
-        missing = sorted(self.required - set(turns), key=places.__getitem__, reverse=True)
+        positions = {turn: position for position, turn in enumerate(self.history.live)}
+        missing = sorted(self.required - set(turns), key=positions.__getitem__, reverse=True)
         merged: list[Turn] = []
         for turn in turns:
-            while missing and places[missing[-1]] < places.get(turn, 0):
+            while missing and positions[missing[-1]] < positions.get(turn, 0):
                 merged.append(missing.pop())
             merged.append(turn)
         return merged + missing[::-1]
@@ -99,5 +99,6 @@ def newest_that_fit(
     if not start:
         return turns
     tail = turns[start:]
-    earlier = required - set(tail)  # the search ends at the last of these, which is usually early
+    # The search ends at the last of these, which is usually early.
+    earlier = required - set(tail)
     return [*islice(filter(earlier.__contains__, turns), len(earlier)), *tail]

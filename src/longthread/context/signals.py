@@ -3,12 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from longthread.messages import ToolMessage
 from longthread.text import ascii_words
 
-# What programs print when they fail; not what source code says when it handles a failure.
+# A tool says that it failed within this many characters of the start of its result.
+_STATUS_HEAD_CHARS = 200
+# An exit status may also follow the output, within this many characters of the end.
+_STATUS_TAIL_CHARS = 60
+# `_ERROR` is tried only near a stem. It needs this many characters before one, as in "12 failed".
+_CHARS_BEFORE_STEM = 16
+# It needs this many from the stem on, as in "exited with status 1".
+_CHARS_AFTER_STEM = 32
+
+# This matches what programs print when they fail, but not source code that handles a failure.
 _ERROR = re.compile(
     r"(?:Error|Exception|\berror|\bfatal|\bpanic)(?:\[\w+\])?\"?: ?(?!null|false|\"\"|None)\S"
     r"|\b(?:ERROR|FATAL|FAIL(?:ED|URE)?|CRITICAL)\b|Traceback \(|\b[1-9]\d* (?:failed|errors?)\b"
@@ -65,28 +74,35 @@ def states_rule(text: str) -> bool:
 
 
 def may_have_failed(result: ToolMessage) -> bool:
-    """A guess from the wording too, so it may rank a result but is never told to a model."""
+    """This also guesses from the wording, so it may rank a result but is never shown to a model."""
     text = result.content
     return result.is_error or bool(
-        _FAILED.search(text, 0, 200) or _FAILED.search(text, len(text) - 60)
+        _FAILED.search(text, 0, _STATUS_HEAD_CHARS)
+        or _FAILED.search(text, len(text) - _STATUS_TAIL_CHARS)
     )
 
 
-def reports_error(text: str) -> bool:
-    return next(error_places(text, len(text)), None) is not None
+def error_stems_in(text: str) -> list[str]:
+    """The only stems that need be looked for in any part of this text."""
+    return list(filter(text.__contains__, _ERROR_STEMS))
 
 
-def error_places(text: str, most: int) -> Iterator[int]:
+def reports_error(text: str, stems: Sequence[str] = _ERROR_STEMS) -> bool:
+    found = [stem for stem in stems if stem in text]
+    return bool(found) and next(error_offsets(text, len(text), found), None) is not None
+
+
+def error_offsets(text: str, most: int, stems: Sequence[str] = _ERROR_STEMS) -> Iterator[int]:
     """Offsets of lines that report an error. Plain searches go first, being far faster."""
-    for stem in filter(text.__contains__, _ERROR_STEMS):
-        for place in places_of(stem, text, most):
-            if _ERROR.search(text, max(0, place - 16), place + 32):
-                yield place
+    for stem in filter(text.__contains__, stems):
+        for offset in offsets_of(stem, text, most):
+            if _ERROR.search(text, max(0, offset - _CHARS_BEFORE_STEM), offset + _CHARS_AFTER_STEM):
+                yield offset
 
 
-def places_of(needle: str, text: str, most: int) -> Iterator[int]:
-    place = -1
+def offsets_of(needle: str, text: str, most: int) -> Iterator[int]:
+    offset = -1
     for _ in range(most):
-        if (place := text.find(needle, place + 1)) < 0:
+        if (offset := text.find(needle, offset + 1)) < 0:
             return
-        yield place
+        yield offset

@@ -1,4 +1,4 @@
-"""Running totals over a list of turns, so that a step costs only what is new."""
+"""Running totals over a list of turns, so that each request costs only what is new."""
 
 from __future__ import annotations
 

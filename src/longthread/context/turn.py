@@ -33,17 +33,17 @@ _NO_RESULT = "(No result: the call was interrupted or its result was not kept. O
 
 
 class Turn(Struct, eq=False):
-    """Cheap to make, since loading a conversation makes one for nearly every message.
+    """It must be cheap to make, since loading a conversation makes one for nearly every message.
 
     Attributes:
-        head: The message. For a result whose call is missing, a call made up to hold it.
+        head: The message. For a result whose call is missing, it is a made-up call.
         call_ids: The calls' ids in a view, where they must be present and unique.
         results: The result of each call, in call order.
         forms: What to show in place of a message, by id; None leaves a result and its call out.
-        preface: What stands before the message in a view: a filler, or recalled memories.
+        preface: What goes before the message in a view: a filler, or recalled memories.
         made_up: Whether `head` is such a call.
-        account: Where a digest keeps its work on this turn.
-        admitted: Whether the engine has looked at the results since the last one came.
+        digest_parts: The turn as the digest has split it, kept for the next digest.
+        admitted: Whether the results' sizes have been checked since the last one came.
     """
 
     head: Message
@@ -52,7 +52,7 @@ class Turn(Struct, eq=False):
     forms: Mapping[str, Message | None] = MappingProxyType({})
     preface: Message | None = None
     made_up: bool = False
-    account: object = None
+    digest_parts: object = None
     admitted: bool = True
     _shown: list[Message] | None = None
     _counter: TokenCalculator | None = None
@@ -73,16 +73,16 @@ class Turn(Struct, eq=False):
         self._shown = self._counter = None
         self._bound = self._tokens = 0
 
-    def release(self) -> None:
+    def drop_encodings(self) -> None:
         """Free the encoded copies of a turn that has left the view."""
         if self._shown:
             for message in self._shown:
                 ENCODED.drop(message)
             self._changed()
 
-    def forget(self) -> None:
+    def drop_caches(self) -> None:
         """Free all that can be worked out again."""
-        self.account = None
+        self.digest_parts = None
         for message in self.messages:
             drop_all(message)
 
@@ -97,15 +97,15 @@ class Turn(Struct, eq=False):
         return results if self.made_up else [self.head, *results]
 
     @property
-    def steps(self) -> Iterator[tuple[ToolCall, ToolMessage | None]]:
+    def calls_and_results(self) -> Iterator[tuple[ToolCall, ToolMessage | None]]:
         return zip(calls_of(self.head), self.results, strict=True)
 
     def accept(self, result: ToolMessage) -> bool:
         """Take a result, if it answers one of this turn's open calls."""
-        for index, (call, earlier) in enumerate(self.steps):
+        for index, (call, earlier) in enumerate(self.calls_and_results):
             if earlier is None and result.tool_call_id == call.id:
                 self.results = (*self.results[:index], result, *self.results[index + 1 :])
-                self.admitted, self.account = False, None
+                self.admitted, self.digest_parts = False, None
                 self._changed()
                 return True
         return False
@@ -124,8 +124,16 @@ class Turn(Struct, eq=False):
             self._shown = self._repair()
         return self._shown
 
+    @property
+    def shown_with_open_calls(self) -> list[Message]:
+        """The same without made-up results, for a caller that is still going to run the calls."""
+        waiting = {id for id, result in zip(self.call_ids, self.results, strict=True) if not result}
+        return [
+            m for m in self.shown if not (isinstance(m, ToolMessage) and m.tool_call_id in waiting)
+        ]
+
     def is_shown(self) -> bool:
-        """Whether `shown` has anything, found without building it where the text settles that."""
+        """Whether `shown` has anything, found without building it if there is text."""
         return not is_blank(self.head.content) or bool(self.shown)
 
     @property
@@ -149,9 +157,7 @@ class Turn(Struct, eq=False):
     def _with_results(self, head: Message) -> list[Message]:
         calls, results = [], []
         for call, id, result in zip(calls_of(head), self.call_ids, self.results, strict=True):
-            form = (
-                self.form(result) if result else ToolMessage(_NO_RESULT, id, is_error=True, id="")
-            )
+            form = self.form(result) if result else _missing_result(id)
             if isinstance(form, ToolMessage):
                 named = call.id == id and call.name
                 calls.append(call if named else replace(call, id=id, name=call.name or "tool"))
@@ -160,6 +166,10 @@ class Turn(Struct, eq=False):
         if tuple(calls) != calls_of(head):
             head = replace(head, tool_calls=tuple(calls))
         return [head, *results]
+
+
+def _missing_result(call_id: str) -> ToolMessage:
+    return ToolMessage(_NO_RESULT, call_id, is_error=True, id=f"{call_id}-result")
 
 
 def is_pinned(turn: Turn) -> bool:

@@ -50,8 +50,8 @@ class View(Struct, frozen=True):
         return fingerprint
 
 
-def assemble(window: Tally, budget: Budget) -> list[Message]:
-    messages = _system_of(budget) + window.messages
+def assemble(tally: Tally, budget: Budget) -> list[Message]:
+    messages = _system_of(budget) + tally.messages
     start = next((i for i, m in enumerate(messages) if m.role != "system"), len(messages))
     first = messages[start] if start < len(messages) else None
     user_opens = first is not None and first.role == "user"

@@ -25,6 +25,7 @@ class Category(StrEnum):
     NOISE = "noise"
 
 
+# The less a category is worth, the sooner its messages are dropped.
 WORTH = {
     Category.SYSTEM: 1.0,
     Category.PREFERENCE: 1.0,
@@ -39,7 +40,11 @@ WORTH = {
     Category.NOISE: 0.0,
 }
 
-_LONGEST_NOISE, _LONGEST_BRIEF = 60, 200  # characters
+# A longer message is more than a courtesy, and need not be searched for one.
+_MAX_NOISE_CHARS = 60
+# A reply of up to a few sentences counts as brief, and a longer one as an explanation.
+_MAX_BRIEF_CHARS = 200
+
 _COURTESY = re.compile(
     r"\b(?:h(?:i|ey|ello)(?: there)?|yo|good (?:morning|afternoon|evening)|(?:good)?bye|cheers"
     r"|thanks?(?: you)?(?: (?:so|very) much| a lot)?|thx|you'?re welcome|no problem|lol|haha"
@@ -71,7 +76,7 @@ def classify(message: Message, *, after_question: bool) -> Category:
         return Category.CODE
     if len(_LIST_ITEM.findall(text)) > 1:
         return Category.STRUCTURED_RESPONSE
-    return Category.EXPLANATION if len(text) > _LONGEST_BRIEF else Category.BRIEF_RESPONSE
+    return Category.EXPLANATION if len(text) > _MAX_BRIEF_CHARS else Category.BRIEF_RESPONSE
 
 
 def statement(text: str, role: str) -> Category | None:
@@ -86,7 +91,7 @@ def statement(text: str, role: str) -> Category | None:
 
 
 def _is_noise(text: str, after_question: bool) -> bool:
-    if len(text) > _LONGEST_NOISE:
+    if len(text) > _MAX_NOISE_CHARS:
         return False
     rest = _COURTESY.sub("", text.lower())
     # After a question, "OK" is an answer.

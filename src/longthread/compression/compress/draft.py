@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from longthread.compression.compress.categories import WORTH, Category, classify
 from longthread.compression.compress.settings import Settings
 from longthread.context.history import History
-from longthread.context.turn import Turn, has_verbatim
+from longthread.context.pins import Pins
+from longthread.context.turn import Turn
 from longthread.messages import AIMessage, Message, TokenCalculator
 from longthread.wire import dicts
 
-_RECENCY = 0.2  # the share of a score that depends on the message's place
+# The oldest message loses this share of its score, so that age mostly orders a category's messages.
+_AGE_PENALTY = 0.2
+# A message is taken to end with a question if it has a question mark this near to its end.
+_QUESTION_CHARS = 200
 
 
 class Removal(Struct, frozen=True):
@@ -35,10 +39,11 @@ class Removal(Struct, frozen=True):
 
 
 class Draft:
-    """
+    """The conversation as it is so far, and why each message was changed.
+
     Attributes:
         turns: The turns that are left, in order.
-        anchors: The user's first and newest messages and newest request, which stay verbatim.
+        user_pins: The user's first and newest messages and newest request, which stay verbatim.
         tokens: The size of what is left.
         dropped: Why each dropped message went, by id.
         copies: The message that holds the text of each duplicate or merged one, by id.
@@ -49,9 +54,10 @@ class Draft:
         self.settings = settings
         self.counter = TokenCalculator(settings.encoder)
         read = dicts.read(items, settings.format)
-        self._indexes = [index for index, _ in read]
-        # A message's id is its place, by which it is scored and reported.
-        self.history = History(replace(m, id=str(place)) for place, (_, m) in enumerate(read))
+        # One item of the input may hold several messages, so a message has both of these.
+        self._input_indexes = {message.id: index for index, message in read}
+        self._positions = {message.id: position for position, (_, message) in enumerate(read)}
+        self.history = History(message for _, message in read)
         self.categories = _categories(self.history.messages.values())
         self.dropped: dict[str, str] = {}
         self.copies: dict[str, Message] = {}
@@ -62,19 +68,20 @@ class Draft:
             if not turn.shown:
                 del self.turns[turn]
                 self.dropped[turn.id] = "empty"
-        self.newest = next(reversed(self.turns), None)
-        asks = self.history.user_turns
-        requests = [turn for turn in asks if self.categories[turn.id] is not Category.NOISE]
-        self.anchors = {*asks[:1], *asks[-1:], *requests[-1:]}
+        self._newest = next(reversed(self.turns), None)
+        # The user's newest message may be only a "thanks", and so may the newest turn.
+        requests = [
+            t for t in self.history.user_turns if self.categories[t.id] is not Category.NOISE
+        ]
+        self.user_pins = {*Pins().of_user(self.history), *requests[-1:]}
+        self._required = Pins().required(self.history) | self.user_pins
         substantial = (t for t in reversed(self.turns) if self.rank(t) > WORTH[Category.NOISE])
-        self._outcome = next(substantial, None)  # the newest turn may be only a "thanks"
+        self._outcome = next(substantial, None)
         self.tokens = self.original_tokens = sum(map(self.size, self.turns))
         self.target = settings.target(self.tokens)
 
     def shown(self, turn: Turn) -> list[Message]:
-        if turn is self.newest:  # its open calls get no made-up results: the caller will run them
-            return [message for message in turn.shown if message.id]
-        return turn.shown
+        return turn.shown_with_open_calls if turn is self._newest else turn.shown
 
     def size(self, turn: Turn) -> int:
         return self.counter.count(self.shown(turn)) if turn in self.turns else 0
@@ -86,14 +93,14 @@ class Draft:
         return [message for message in turn.messages if message.id not in self.dropped]
 
     def score(self, message: Message) -> float:
-        age = 1 - (int(message.id) + 1) / len(self._indexes)
-        return WORTH[self.categories[message.id]] * (1 - _RECENCY * age)
+        age = 1 - (self._positions[message.id] + 1) / len(self._positions)
+        return WORTH[self.categories[message.id]] * (1 - _AGE_PENALTY * age)
 
     def rank(self, turn: Turn) -> float:
         return max(map(self.score, self.remaining(turn)))
 
     def is_required(self, turn: Turn) -> bool:
-        return turn is self.newest or turn in self.anchors or has_verbatim(turn)
+        return turn in self._required
 
     def is_protected(self, turn: Turn) -> bool:
         """Whether a turn outranks the ratio."""
@@ -131,10 +138,15 @@ class Draft:
 
     def messages(self) -> list[Message]:
         """What is left, less any thinking that was signed against a prefix that has changed."""
-        first_change = min(map(int, [*self.dropped, *self.shortened]), default=len(self._indexes))
+        positions = self._positions
+        first_change = min(
+            (positions[id] for id in (*self.dropped, *self.shortened)), default=math.inf
+        )
         return [
             message.unsigned
-            if isinstance(message, AIMessage) and message.signed and int(message.id) >= first_change
+            if isinstance(message, AIMessage)
+            and message.signed
+            and positions[message.id] >= first_change
             else message
             for turn in self.turns
             for message in self.shown(turn)
@@ -142,7 +154,7 @@ class Draft:
 
     def removal(self, message: Message, reason: str) -> Removal:
         return Removal(
-            self._indexes[int(message.id)],
+            self._input_indexes[message.id],
             message.role,
             self.categories[message.id],
             round(self.score(message), 3),
@@ -155,6 +167,6 @@ def _categories(messages: Iterable[Message]) -> dict[str, Category]:
     found, asked = {}, False
     for message in messages:
         found[message.id] = category = classify(message, after_question=asked)
-        ending = message.content[-200:]
+        ending = message.content[-_QUESTION_CHARS:]
         asked = category is not Category.NOISE and ("?" in ending or "？" in ending)
     return found

@@ -46,7 +46,7 @@ def _join_orphans(draft: Draft) -> None:
 def _count_repeats(draft: Draft) -> None:
     same: dict[tuple[str, str, str, bool], list[Message]] = defaultdict(list)
     for turn in draft.turns:
-        for call, result in () if has_verbatim(turn) else turn.steps:
+        for call, result in () if has_verbatim(turn) else turn.calls_and_results:
             if result and not result.media:
                 text = draft.form(result).content
                 same[call.name, call.arguments, text, result.is_error].append(result)

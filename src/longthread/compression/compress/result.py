@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from itertools import chain
 from math import sqrt
 
 from msgspec import Struct
@@ -14,13 +13,17 @@ from longthread.messages import Json, Message, calls_of
 from longthread.text import terms
 from longthread.wire import dicts
 
-_CHUNK = 2**20  # characters; a list of all the words of a huge text would dwarf the text
-_LEAST_WORTH = 0.05  # noise is told by its wording, so what went as noise may have mattered
-_MOST_RETAINED = 0.99  # a shortened text with all of its words has still lost signs or their order
+# Words are counted a chunk at a time, since a list of all in a huge text would dwarf the text.
+_CHUNK_CHARS = 2**20
+# Noise is guessed from its wording, so dropping it still costs some confidence.
+_MIN_WORTH = 0.05
+# A shortened text that has all of its words has still lost signs, or their order.
+_MAX_RETAINED = 0.99
 
 
 class CompressedResult(Struct, frozen=True, kw_only=True):
-    """
+    """A compressed conversation, with a report of what was removed.
+
     Attributes:
         messages: The compressed conversation, in the format of the input.
         compressed: The same as a transcript.
@@ -86,8 +89,8 @@ def _confidence(draft: Draft) -> float:
         while holder.id in draft.copies:
             holder = draft.copies[holder.id]
         if draft.dropped.get(holder.id) in ("empty", "merged"):
-            continue  # it had no text, as with the call of a merged result
-        worth = max(WORTH[draft.categories[id]], _LEAST_WORTH)
+            continue  # It had no text, as with the call of a merged result.
+        worth = max(WORTH[draft.categories[id]], _MIN_WORTH)
         total += worth
         if holder.id not in draft.dropped:
             is_whole = holder.id not in draft.shortened
@@ -96,13 +99,15 @@ def _confidence(draft: Draft) -> float:
 
 
 def _retained(message: Message, form: Message) -> float:
-    """Square roots, so that a word's repeats count for less than its first use."""
+    """The share of the words that is left. A word's repeats count for less than its first use."""
     before = _words(message.content)
-    after = _words(form.content) & before
-    share = sum(map(sqrt, after.values())) / sum(map(sqrt, before.values())) if before else 0
-    return min(share, _MOST_RETAINED)
+    after = [min(count, before.get(word, 0)) for word, count in _words(form.content).items()]
+    share = sum(map(sqrt, after)) / sum(map(sqrt, before.values())) if before else 0
+    return min(share, _MAX_RETAINED)
 
 
 def _words(text: str) -> Counter[str]:
-    chunks = (text[start : start + _CHUNK] for start in range(0, len(text), _CHUNK))
-    return Counter(chain.from_iterable(map(terms, chunks)))
+    counts: Counter[str] = Counter()
+    for start in range(0, len(text), _CHUNK_CHARS):
+        counts.update(terms(text[start : start + _CHUNK_CHARS]))
+    return counts

@@ -6,6 +6,9 @@ import re
 
 from longthread.context.excerpts.gaps import dots_for
 
+# A text is cut at a space only if that keeps this share of the width.
+_MIN_WIDTH_SHARE = 3 / 4
+
 _BREAK = re.compile(r" *[\x00-\x1f\x7f-\x9f\u2028\u2029][\s\x00-\x1f\x7f-\x9f]*")
 
 
@@ -16,8 +19,8 @@ def fenced(text: str, label: str = "", edge: str = "`") -> str:
     return f"{fence}{label}\n{text}\n{fence}"
 
 
-def spoken(label: str, text: str) -> str:
-    """Someone's words. Several lines go between quotes, so that none can pass for a step."""
+def labelled(label: str, text: str) -> str:
+    """Someone's words. Several lines go between quotes, so that none can pass for a call."""
     return f"{label} " + (text if text.isprintable() else fenced(text, edge='"'))
 
 
@@ -27,6 +30,6 @@ def clipped(text: str, width: int) -> str:
         return text
     end = len(text)
     if end > width:
-        end = max(0, text.rfind(" ", width * 3 // 4, width + 1)) or width
+        end = max(0, text.rfind(" ", int(width * _MIN_WIDTH_SHARE), width + 1)) or width
     runs = _BREAK.split(text[:end])
     return f"[{dots_for(text)}]".join(runs + [""] * (end < len(text) and bool(runs[-1])))

@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
-Span = tuple[int, int]  # offsets into a text, as in a slice
+Span = tuple[int, int]  # These are offsets into a text, as in a slice.
 
-_SHORT_BLANK = 24  # characters; this much white space costs less than the mark for it would
+# This much white space is kept, since it costs less than the mark for it would.
+_MAX_KEPT_BLANK_CHARS = 24
 _LOOKALIKE = re.compile(r"\[(…+)")
 
 
-def joined(text: str, spans: Iterable[Span], *, numbered: bool = False) -> str:
+def with_gaps(text: str, spans: Iterable[Span], *, numbered: bool = False) -> str:
     """The text with `[…]` for all that lies outside the spans; if numbered, such as `[… 3-8]`.
 
     A mark stands for exactly the characters that it replaces: nothing else is added or taken.
@@ -34,7 +35,7 @@ def dots_for(text: str) -> str:
 def _gaps(text: str, spans: Iterable[Span]) -> Iterator[Span]:
     start = 0
     for end, resumed in [*sorted(spans), (len(text), len(text))]:
-        if end - start > _SHORT_BLANK or text[start:end].strip():
+        if end - start > _MAX_KEPT_BLANK_CHARS or text[start:end].strip():
             # The break on either side stays, so the mark for whole lines has a line to itself.
             yield (
                 start + (start > 0 and text[start] in " \n"),

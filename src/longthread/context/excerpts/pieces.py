@@ -1,4 +1,4 @@
-"""Splits text into the pieces that an excerpt may keep, each knowing what gives it meaning."""
+"""Splits text into the pieces that an excerpt may keep, and links each to its heading."""
 
 from __future__ import annotations
 
@@ -8,19 +8,42 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from longthread.context.excerpts.gaps import Span
-from longthread.context.excerpts.noise import is_noise, unseen_spans
-from longthread.context.signals import error_places, places_of, reports_error
+from longthread.context.excerpts.guesses import invisible_spans, is_noise
+from longthread.context.signals import error_offsets, error_stems_in, offsets_of, reports_error
 from longthread.messages import Message, TokenCalculator, ToolCall, calls_of, to_json
 from longthread.messages.caches import MessageCache
 from longthread.text import COLOUR, is_blank, well_formed, without_colour
 
-# Sizes are in characters. Short lines are joined into pieces, which are larger in a longer text.
-_SMALLEST_PIECE, _LARGEST_PIECE = 30, 120
-_LONG_LINE = 320  # a longer one is cut into several pieces
-# Of a longer text only the ends are split, and the places that show an error or a wanted word.
-REACH = 80_000
-_MOST_PLACES = 50  # for each wanted word
-_LONGEST_COLOUR = 48
+# Few texts have more characters per token, so this bounds a text's length without counting it.
+MAX_CHARS_PER_TOKEN = 8
+# Splitting is slow, so of a longer text only the ends are split, and the lines that report an error
+# or have a wanted word.
+SPLIT_LIMIT = 80_000
+# Of that limit, the start of the text gets most.
+_HEAD_SHARE = 3 / 4
+# The end gets less, which leaves some for the lines between.
+_TAIL_SHARE = 1 / 8
+# Each wanted word costs a search of the whole text, so only the first few are looked for.
+_MAX_WANTED_WORDS = 8
+# A word may be on every line, so only its first matches count.
+_MAX_MATCHES_PER_WORD = 50
+# Errors matter more, so more of them count.
+_MAX_ERROR_MATCHES = 1_000
+
+# Short lines are joined up to this size, since a mark between them would cost as much as they do.
+_MIN_PIECE_CHARS = 30
+# Pieces grow by a character for so many of the text, so that a long text does not have too many.
+_TEXT_CHARS_PER_PIECE_CHAR = 200
+# They stop growing here, so that an excerpt can still keep one fact without its neighbours.
+_MAX_PIECE_CHARS = 120
+# A longer line is cut into several pieces, so that a part of it can be kept.
+_LONG_LINE_CHARS = 320
+# A cut looks this far back for the start of a colour code that it would split.
+_MAX_COLOUR_CODE_CHARS = 48
+# A line with wider cells is prose with commas, and no header of a table.
+_MAX_HEADER_CELL_CHARS = 24
+# This is the index of a piece that stands alone: no piece's index is next to it.
+_NO_NEIGHBOURS = -2
 
 _NO_DATA = re.compile(r"(?:[^\W\d]|[ ,|\t%#/-]|(?<=\w)\d)+(?<!,)\r?")
 _WORD = re.compile(r"/?\w[\w.@-]{2,}\w", re.ASCII)
@@ -31,7 +54,7 @@ _SEGMENT = re.compile(
     r"|.{80,240}(?:[.;,。；，]\s?|\s)|.{1,240}",
     re.DOTALL,
 )
-# A line that says what the lines under it are: a definition, a record or a section.
+# A heading says what the lines under it are: a definition, a record or a section.
 _HEADING = re.compile(
     r"[\s\d:]*(?:(?:export |public |pub |async )*(?:def|class|function|func|fn|interface) \w"
     r"|\"[^\"]*\": [{\[]$)|#{1,4} [A-Z]|_{3,} \w|Traceback \(|\+\+\+ "
@@ -46,6 +69,7 @@ class Piece:
 
     Attributes:
         span: Where it lies in the text that it was cut from.
+        index: Its position among that text's pieces.
         names: The paths, ids, figures and symbols in it.
         parent: What it cannot be understood without: its table's header, its function's name.
     """
@@ -53,7 +77,7 @@ class Piece:
     __slots__ = ("index", "is_error", "is_noise", "names", "parent", "span", "text", "tokens")
 
     def __init__(
-        self, text: str, counter: TokenCalculator, span: Span = (0, 0), index: int = -2
+        self, text: str, counter: TokenCalculator, span: Span = (0, 0), index: int = _NO_NEIGHBOURS
     ) -> None:
         self.text = text
         self.tokens = counter.count_tokens(text) + 1
@@ -69,7 +93,7 @@ def names_in(text: str) -> frozenset[str]:
     return frozenset(
         [
             word.lstrip("/")
-            for word in _WORD.findall(text.replace("\\n", " "))  # a line break within JSON
+            for word in _WORD.findall(text.replace("\\n", " "))  # JSON escapes its line breaks.
             if not (word.isalpha() and (word.islower() or word.istitle()))
         ]
     )
@@ -83,7 +107,7 @@ def text_of(message: Message) -> str:
     return text
 
 
-def written(call: ToolCall) -> dict[str, str]:
+def argument_texts(call: ToolCall) -> dict[str, str]:
     """Each argument of a call as text: a string as it is, and any other value as JSON."""
     if call.malformed:
         return {"": well_formed(call.raw or "")}
@@ -108,19 +132,20 @@ def split(
     *,
     is_output: bool,
     wanted: Iterable[str] = (),
-    reach: int = REACH,
+    limit: int = SPLIT_LIMIT,
 ) -> list[Piece]:
-    """A text's pieces, in order. In a tool's output, errors and likely noise are told apart."""
-    size = min(_LARGEST_PIECE, _SMALLEST_PIECE + len(text) // 200)
-    regions = _regions(text, wanted, reach)
+    """A text's pieces, in order. In a tool's output, errors and likely noise are flagged."""
+    size = min(_MAX_PIECE_CHARS, _MIN_PIECE_CHARS + len(text) // _TEXT_CHARS_PER_PIECE_CHAR)
+    regions = _regions(text, wanted, limit)
     pieces = pieces_in(text, regions, counter, size, is_output=is_output)
     if is_output:
-        has_errors = len(text) > REACH or reports_error(text)
-        unseen = [edge for span in unseen_spans(text) for edge in span]
+        stems = error_stems_in(without_colour(text))
+        has_errors = len(text) > SPLIT_LIMIT or reports_error(text, stems)
+        invisible = [edge for span in invisible_spans(text) for edge in span]
         for piece in pieces:
-            is_unseen = bool(unseen and bisect(unseen, sum(piece.span) // 2) % 2)
-            piece.is_noise = is_unseen or is_noise(piece.text)
-            piece.is_error = has_errors and reports_error(piece.text)
+            is_invisible = bool(invisible and bisect(invisible, sum(piece.span) // 2) % 2)
+            piece.is_noise = is_invisible or is_noise(piece.text)
+            piece.is_error = has_errors and reports_error(piece.text, stems)
     return pieces
 
 
@@ -128,18 +153,19 @@ def pieces_in(
     text: str,
     regions: Iterable[Span],
     counter: TokenCalculator,
-    size: int = _SMALLEST_PIECE,
+    size: int = _MIN_PIECE_CHARS,
     *,
     is_output: bool = False,
 ) -> list[Piece]:
     """The pieces of these parts of a text. Lines are joined up to `size` characters."""
     pieces: list[Piece] = []
     headings: list[tuple[float, Piece]] = []
+    has_colour = is_output and "\x1b" in text
     for region in regions:
         for start, end, is_heading in _blocks(text, *region, size):
-            block = without_colour(text[start:end]) if is_output else text[start:end]
+            block = without_colour(text[start:end]) if has_colour else text[start:end]
             indent = len(block) - len(block.lstrip())
-            depth = indent - 0.5 if is_heading and _governs_its_level(block) else indent
+            depth = indent - 0.5 if is_heading and _has_unindented_body(block) else indent
             while headings and headings[-1][0] >= depth:
                 headings.pop()
             piece = Piece(block, counter, (start, end), len(pieces))
@@ -151,7 +177,7 @@ def pieces_in(
 
 
 def phrases(text: str, start: int, end: int, stops: re.Pattern[str]) -> Iterator[Span]:
-    """Prose cut where `stops` matches, and long sentences again, less the white space between."""
+    """The sentences that `stops` divides prose into, without white space. Long ones are cut."""
     cuts = (stop.end() for stop in stops.finditer(text, start, end))
     for cut in (*cuts, end):
         sentence = text[start:cut]
@@ -162,8 +188,8 @@ def phrases(text: str, start: int, end: int, stops: re.Pattern[str]) -> Iterator
 
 
 def _segments(text: str, start: int, end: int) -> Iterator[Span]:
-    """A long line cut between phrases; a short one whole."""
-    if end - start <= _LONG_LINE:
+    """A short line whole, or a long one cut between phrases."""
+    if end - start <= _LONG_LINE_CHARS:
         yield start, end
         return
     while segment := _SEGMENT.match(text, start, end):
@@ -175,12 +201,12 @@ def _segments(text: str, start: int, end: int) -> Iterator[Span]:
 
 def _outside_colour(text: str, cut: int) -> int:
     """The cut, moved on if it would leave half of a colour code on either side."""
-    escape = text.rfind("\x1b", max(0, cut - _LONGEST_COLOUR), cut)
+    escape = text.rfind("\x1b", max(0, cut - _MAX_COLOUR_CODE_CHARS), cut)
     code = COLOUR.match(text, escape) if escape >= 0 else None
     return max(cut, code.end()) if code else cut
 
 
-def _governs_its_level(heading: str) -> bool:
+def _has_unindented_body(heading: str) -> bool:
     """Tables, sections and numbered listings do not indent what belongs to them."""
     bare = heading.lstrip()
     return bare[:1] in "#+|_0123456789" or _is_table_header(bare)
@@ -190,25 +216,31 @@ def _is_table_header(line: str) -> bool:
     separators = max(map(line.count, ",|\t"))
     return (
         separators >= 2
-        and len(line) < min(_LONG_LINE, separators * 24)
+        and len(line) < min(_LONG_LINE_CHARS, separators * _MAX_HEADER_CELL_CHARS)
         and _NO_DATA.fullmatch(line) is not None
     )
 
 
-def _regions(text: str, wanted: Iterable[str], reach: int) -> Iterator[Span]:
-    if len(text) <= reach:
+def _regions(text: str, wanted: Iterable[str], limit: int) -> Iterator[Span]:
+    if len(text) <= limit:
         yield 0, len(text)
         return
-    places = [*error_places(text, _MOST_PLACES * 20)]
-    places += (place for word in islice(wanted, 8) for place in places_of(word, text, _MOST_PLACES))
-    head, tail = (0, reach * 3 // 4), (len(text) - reach // 8, len(text))
+    offsets = [*error_offsets(text, _MAX_ERROR_MATCHES)]
+    offsets += (
+        at
+        for word in islice(wanted, _MAX_WANTED_WORDS)
+        for at in offsets_of(word, text, _MAX_MATCHES_PER_WORD)
+    )
+    head, tail = (0, int(limit * _HEAD_SHARE)), (len(text) - int(limit * _TAIL_SHARE), len(text))
     done = 0
-    for start, end in sorted([head, tail, *((place, place) for place in places)]):
+    for start, end in sorted([head, tail, *((at, at) for at in offsets)]):
         start = max(
-            done, start - _LONG_LINE, text.rfind("\n", max(0, start - _LONG_LINE), start) + 1
+            done,
+            start - _LONG_LINE_CHARS,
+            text.rfind("\n", max(0, start - _LONG_LINE_CHARS), start) + 1,
         )
-        line_end = text.find("\n", end, end + _LONG_LINE)
-        end = min(len(text), end + _LONG_LINE) if line_end < 0 else line_end
+        line_end = text.find("\n", end, end + _LONG_LINE_CHARS)
+        end = min(len(text), end + _LONG_LINE_CHARS) if line_end < 0 else line_end
         if start < end:
             done = _outside_colour(text, end)
             yield _outside_colour(text, start), done
@@ -221,13 +253,13 @@ def _blocks(text: str, start: int, end: int, size: int) -> Iterator[tuple[int, i
     for line in text[start:end].split("\n"):
         stop, blank = start + len(line), is_blank(line)
         is_heading = not blank and bool(
-            _HEADING.match(line, 0, _LONG_LINE) or (after_blank and _is_table_header(line))
+            _HEADING.match(line, 0, _LONG_LINE_CHARS) or (after_blank and _is_table_header(line))
         )
         after_blank = blank
         if block and (blank or is_heading or stop - block[0] > size):
             yield *block, False
             block = None
-        if is_heading or len(line) > _LONG_LINE:
+        if is_heading or len(line) > _LONG_LINE_CHARS:
             for segment in _segments(text, start, stop):
                 yield *segment, is_heading and segment[0] == start
         elif not blank:

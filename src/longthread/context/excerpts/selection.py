@@ -10,32 +10,40 @@ from msgspec import Struct
 
 from longthread.context.excerpts.pieces import Piece
 
-_GAP_TOKENS = 5  # the price of standing apart from a neighbour: a mark, and the reader's effort
-_REPEAT = 0.05  # what a piece is still worth once the same text has been kept elsewhere
-_NOISE = 0.001  # what looks like noise gets only the room that nothing else wants
-_BRIDGE_TOKENS = 10  # a gap this small is closed, so that code stays in one piece
+# A gap beside a piece is priced at this many tokens, for its mark and the reader's effort.
+_GAP_TOKENS = 5
+# A plain mark itself takes about half of that.
+PLAIN_MARK_TOKENS = _GAP_TOKENS / 2
+# A piece keeps this share of its worth once the same text has been kept elsewhere.
+_REPEAT_FACTOR = 0.05
+# What looks like noise keeps so little that it gets only the room that nothing else wants.
+_NOISE_FACTOR = 0.001
+# A gap this small is closed, so that code is shown unbroken.
+_MAX_CLOSED_GAP_TOKENS = 10
+# A candidate this close to the next best is taken at once, which saves sorting it in again.
 _NEAR_ENOUGH = 0.9
 
 
-class Offer(Struct, gc=False):
+class Candidate(Struct, gc=False):
     """A piece, and what keeping it is worth.
 
     Attributes:
         worth: Its value apart from its keys.
         keys: The names and lines that it would cover. Each counts for the first piece that has it.
-        unused: The value of each key that has no weight of its own.
-        anchor: What must be kept with it besides its parents, such as the line of its step.
+        default_weight: The value of each key that has no weight of its own.
+        label: What must be kept with it besides its parents, such as the line that names its call.
     """
 
     piece: Piece
     worth: float
     keys: Set[str]
-    unused: float = 0.0
-    anchor: Piece | None = None
+    default_weight: float = 0.0
+    label: Piece | None = None
 
 
 class Selection:
-    """
+    """The pieces that have been chosen for a room of some tokens.
+
     Attributes:
         kept: The pieces so far, the most needed first; each comes after what it depends on.
         room: The tokens left.
@@ -47,7 +55,7 @@ class Selection:
         weights: Mapping[str, float],
         covered: Iterable[str] = (),
         *,
-        mark_tokens: float = _GAP_TOKENS / 2,
+        mark_tokens: float = PLAIN_MARK_TOKENS,
     ) -> None:
         self._mark_tokens = mark_tokens
         self.room: float = room
@@ -69,39 +77,44 @@ class Selection:
             self._covered.update(piece.names)
         return cost
 
-    def fill(self, offers: list[Offer], least: float = 0.0) -> None:
-        """Take the best offers while a token buys `least`. Neighbours must be listed together."""
-        values = enumerate(map(self._value, offers))
+    def fill(self, candidates: list[Candidate], min_density: float = 0.0) -> None:
+        """Take the best candidates by value per token, down to `min_density`.
+
+        Pieces that are neighbours in their text must be neighbours in the list.
+        """
+        values = enumerate(map(self._value, candidates))
         heap = [
-            (-density, place)
-            for place, value in values
-            if (density := value / (offers[place].piece.tokens + _GAP_TOKENS)) >= least
+            (-density, index)
+            for index, value in values
+            if (density := value / (candidates[index].piece.tokens + _GAP_TOKENS)) >= min_density
         ]
         heapq.heapify(heap)
-        # Values only fall, so an offer is assessed again only when it reaches the top.
+        # Values only fall, so a candidate is assessed again only when it reaches the top.
         while heap and self.room > _GAP_TOKENS * 2:
-            _, place = heapq.heappop(heap)
-            offer = offers[place]
-            if offer.piece.tokens > self.room or offer.piece in self.kept:
+            _, index = heapq.heappop(heap)
+            candidate = candidates[index]
+            if candidate.piece.tokens > self.room or candidate.piece in self.kept:
                 continue
-            needed = self._needed(offer)
-            neighbours = [n for n in (place - 1, place + 1) if _adjoins(offers, n, offer.piece)]
-            gaps = (1 - sum(offers[n].piece in self.kept for n in neighbours)) * _GAP_TOKENS
+            needed = self._needed(candidate)
+            neighbours = [
+                n for n in (index - 1, index + 1) if _adjoins(candidates, n, candidate.piece)
+            ]
+            gaps = (1 - sum(candidates[n].piece in self.kept for n in neighbours)) * _GAP_TOKENS
             cost = max(1, gaps + sum(piece.tokens for piece in needed))
-            density = self._value(offer) / cost
-            if gaps < 0 and cost <= _BRIDGE_TOKENS:
+            density = self._value(candidate) / cost
+            if gaps < 0 and cost <= _MAX_CLOSED_GAP_TOKENS:
                 density = math.inf
-            if density < least:
+            if density < min_density:
                 continue
             if heap and density < -heap[0][0] * _NEAR_ENOUGH:
-                heapq.heappush(heap, (-density, place))
+                heapq.heappush(heap, (-density, index))
             elif self.take(needed):
                 self.room -= gaps / _GAP_TOKENS * self._mark_tokens
-                self._covered.update(offer.keys)
-                for neighbour in neighbours:  # it has just become cheaper
+                self._covered.update(candidate.keys)
+                for neighbour in neighbours:  # They have just become cheaper.
                     heapq.heappush(heap, (-density, neighbour))
 
-    def written(
+    def rendered(
         self, render: Callable[[Set[Piece]], str], count: Callable[[str], int], room: int
     ) -> str:
         """The kept pieces as text. Costs were estimates, so the last may have to go again."""
@@ -110,22 +123,26 @@ class Selection:
                 excess -= self.kept.popitem()[0].tokens
         return text
 
-    def _value(self, offer: Offer) -> float:
-        worth = offer.worth * _REPEAT if offer.piece.text in self._texts else offer.worth
-        if keys := offer.keys - self._covered:
-            weight_of, unused = self._weights.get, offer.unused
-            # An exact sum, so that the order of a set cannot change a choice.
-            worth += math.fsum([weight_of(key, unused) for key in keys])
-        return worth * _NOISE if offer.piece.is_noise else worth
+    def _value(self, candidate: Candidate) -> float:
+        worth = (
+            candidate.worth * _REPEAT_FACTOR
+            if candidate.piece.text in self._texts
+            else candidate.worth
+        )
+        if keys := candidate.keys - self._covered:
+            weight_of, default_weight = self._weights.get, candidate.default_weight
+            # The sum is exact, so that the order of a set cannot change a choice.
+            worth += math.fsum([weight_of(key, default_weight) for key in keys])
+        return worth * _NOISE_FACTOR if candidate.piece.is_noise else worth
 
-    def _needed(self, offer: Offer) -> list[Piece]:
-        needed = [offer.piece]
+    def _needed(self, candidate: Candidate) -> list[Piece]:
+        needed = [candidate.piece]
         while (parent := needed[-1].parent) and parent not in self.kept:
             needed.append(parent)
-        if offer.anchor and offer.anchor not in self.kept:
-            needed.append(offer.anchor)
+        if candidate.label and candidate.label not in self.kept:
+            needed.append(candidate.label)
         return needed[::-1]
 
 
-def _adjoins(offers: list[Offer], place: int, piece: Piece) -> bool:
-    return 0 <= place < len(offers) and abs(offers[place].piece.index - piece.index) == 1
+def _adjoins(candidates: list[Candidate], index: int, piece: Piece) -> bool:
+    return 0 <= index < len(candidates) and abs(candidates[index].piece.index - piece.index) == 1

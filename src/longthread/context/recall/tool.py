@@ -12,12 +12,13 @@ from longthread.context.excerpts.gaps import Lines, Span
 from longthread.context.excerpts.pieces import text_of
 from longthread.context.history import History
 from longthread.context.pins import Pins
-from longthread.context.recall.places import lines_after, messages_named, span_named
+from longthread.context.recall.references import lines_after, messages_named, span_named
 from longthread.context.recall.search import search
 from longthread.messages import Json, Message, TokenCalculator, ToolCall, ToolMessage, ToolSpec
 from longthread.messages.caches import MessageCache
 
-NAMES = ("recall", "recall_message")  # the second is for agents with a `recall` of their own
+# The second name is for agents that have a `recall` of their own.
+NAMES = ("recall", "recall_message")
 DESCRIPTION = (
     "Get earlier messages of this conversation that were shortened or left out. Give an id or a "
     "range of ids to read them, or a query to search them all."
@@ -32,12 +33,24 @@ PARAMETERS: Json = {
     },
 }
 
-_LARGEST_PAGE = 6_000  # tokens; a model that wants more can turn the page
-_SMALLEST_PAGE = 24
-_PAGE_SHARE = 1 / 5  # of the budget, so that two pages and their calls fit with ease
+# A page takes this share of the budget, so that two pages and their calls fit with ease.
+_PAGE_SHARE = 1 / 5
+# Under a large budget it is smaller, since a model that wants more can ask for the next page.
+_MAX_PAGE_TOKENS = 6_000
+# However tight the budget is, a page holds enough for the reader to make progress.
+_MIN_PAGE_TOKENS = 24
+# This much of a page's share goes to its header.
 _HEADER_TOKENS = 64
-_TURN_TOKENS = 160  # beside a page's text: its header, its call, and the least of a digest
-# Tells our results from those of an agent's own tool of the same name.
+# Beside a page's text, a view needs this much for its header, its call and the smallest digest.
+_TURN_TOKENS = 160
+# The first guess at a page's length is generous, since it is only ever corrected downwards.
+_CHARS_PER_TOKEN = 5
+# Each correction aims a little lower, so that few are needed.
+_CORRECTION_PERCENT = 95
+# A header repeats only the start of a long query.
+_QUERY_CHARS = 60
+
+# This tells our results from those of an agent's own tool of the same name.
 _OWN_ANSWER = re.compile(
     r"\[Lines that match |\[[^\s:]+(?: to [^\s:]+)?: |Nothing matches |Error: "
 ).match
@@ -85,16 +98,16 @@ def recall(
     number, room = page or 1, _page_tokens(history, budget)
     if query and query.strip():
         scope = [m for m in scope if len(scope) == 1 or not _is_recall(history, m)]
-        title, text = f"Lines that match {query[:60]!r}", "\n".join(search(scope, query))
+        title, text = f"Lines that match {query[:_QUERY_CHARS]!r}", "\n".join(search(scope, query))
         if not text:
-            return f"Nothing matches {query[:60]!r}."
+            return f"Nothing matches {query[:_QUERY_CHARS]!r}."
     elif not id:
         raise ValueError("give an id or a query")
     elif len(scope) > 1:
         if lines:
             raise ValueError("lines go with one id, not with several")
         title = f"{scope[0].id} to {scope[-1].id}: {len(scope)} messages"
-        text = "\n".join(map(_headed, scope))
+        text = "\n".join(map(_with_header, scope))
     else:
         wanted = str(lines or "") or ("" if id == scope[0].id else lines_after(id))
         return _read(history, scope[0], wanted, number, room, budget.counter)
@@ -123,7 +136,7 @@ def _more(page: int, is_continued: bool) -> str:
     return f"; continued on page {page + 1}" if is_continued else ""
 
 
-def _headed(message: Message) -> str:
+def _with_header(message: Message) -> str:
     """One of several messages. Its count of lines says where it ends, whatever those lines say."""
     text = text_of(message)
     count = text.count("\n") + 1
@@ -134,13 +147,13 @@ def _headed(message: Message) -> str:
 def _describe(history: History, message: Message) -> str:
     """A message's role and neighbours, so that a reader can walk the conversation."""
     ids = list(history.messages)
-    place = ids.index(message.id)
+    index = ids.index(message.id)
     turn = history.turn_of(message.id)
-    called = message.role == "tool" and turn.id in history.messages
+    called = message.role == "tool" and not turn.made_up
     kind = f"result of a call in {turn.id}" if called else message.role
     facts = [f"{message.id}: {kind}"]
-    facts += [f"after {before}" for before in ids[max(0, place - 1) : place] if before != turn.id]
-    facts += [f"before {after}" for after in ids[place + 1 : place + 2]]
+    facts += [f"after {before}" for before in ids[max(0, index - 1) : index] if before != turn.id]
+    facts += [f"before {after}" for after in ids[index + 1 : index + 2]]
     if message.media:
         facts.append(f"with {len(message.media)} attachments")
     return ", ".join(facts)
@@ -150,14 +163,15 @@ def _page_tokens(history: History, budget: Budget) -> int:
     """A size at which a page fits beside what every view must hold.
 
     Another process must find the same pages. So the size does not follow the scale, which moves
-    with each reply, and it yields to the pins only by halves.
+    with each reply, and it makes room for pinned messages only by halving.
     """
-    size = min(_LARGEST_PAGE, int(budget.tokens * _PAGE_SHARE) - _HEADER_TOKENS)
+    size = min(_MAX_PAGE_TOKENS, int(budget.tokens * _PAGE_SHARE) - _HEADER_TOKENS)
     pins = Pins().required(history, newest=False)
     free = budget.room - _TURN_TOKENS - sum(budget.counter.count(turn.messages) for turn in pins)
-    while size > free >= _SMALLEST_PAGE:  # with less than that, the pins have to give way anyway
+    # With less room than the smallest page, the pinned messages have to give way anyway.
+    while size > free >= _MIN_PAGE_TOKENS:
         size //= 2
-    return max(_SMALLEST_PAGE, size)
+    return max(_MIN_PAGE_TOKENS, size)
 
 
 def _page(text: str, number: int, room: int, counter: TokenCalculator, owner: Message) -> Span:
@@ -179,9 +193,9 @@ def _page(text: str, number: int, room: int, counter: TokenCalculator, owner: Me
 
 def _page_end(text: str, start: int, room: int, counter: TokenCalculator) -> int:
     """A page ends with a line, unless one line fills it."""
-    width = room * 5
+    width = room * _CHARS_PER_TOKEN
     while (tokens := counter.count_tokens(text[start : start + width])) > room and width > 1:
-        width = max(1, width * room // tokens * 19 // 20)
+        width = max(1, width * room // tokens * _CORRECTION_PERCENT // 100)
     if (end := start + width) >= len(text):
         return len(text)
     return text.rfind("\n", start + width // 2, end) + 1 or end
@@ -191,5 +205,6 @@ def _is_recall(history: History, message: Message) -> bool:
     """Earlier searches and their results would only echo the query."""
     turn = history.turn_of(message.id)
     return bool(turn.call_ids) and all(
-        is_page(call, result) if result else call.name in NAMES for call, result in turn.steps
+        is_page(call, result) if result else call.name in NAMES
+        for call, result in turn.calls_and_results
     )

@@ -12,7 +12,8 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from longthread.context.turn import Turn
 from longthread.messages import calls_of
 
-_LEAST_TOKENS = 10  # a shorter message, such as "yes, do that", means something new each time
+# A shorter message, such as "yes, do that", means something new each time.
+_MIN_TOKENS = 10
 _QUESTION_MARK = re.compile(r"[?？؟]")
 _SENTENCE_END = re.compile(r"[.!?](?=\s)|[。！？]|\S(?=[ \t\r]*\n)")
 
@@ -28,31 +29,31 @@ def duplicates(
             duplicate is at least this share of its text.
     """
     candidates = [
-        (turn, _setting(turn, before), turn.head.content.rstrip())
+        (turn, _circumstances(turn, before), turn.head.content.rstrip())
         for before, turn in zip([None, *turns], turns, strict=False)
-        if size(turn) >= _LEAST_TOKENS and not any(message.media for message in turn.messages)
+        if size(turn) >= _MIN_TOKENS and not any(message.media for message in turn.messages)
     ]
     lengths = {len(text) for _, _, text in candidates}
     kept: dict[tuple[Hashable, str], Turn] = {}
-    for turn, setting, text in reversed(candidates) if keep_latest else candidates:
-        if (copy := kept.setdefault((setting, text), turn)) is not turn:
+    for turn, circumstances, text in reversed(candidates) if keep_latest else candidates:
+        if (copy := kept.setdefault((circumstances, text), turn)) is not turn:
             yield turn, copy
             continue
         for end in _SENTENCE_END.finditer(text, max(0, int(len(text) * threshold) - 1)):
             if end.end() in lengths:
-                kept.setdefault((setting, text[: end.end()]), turn)
+                kept.setdefault((circumstances, text[: end.end()]), turn)
 
 
-def _setting(turn: Turn, before: Turn | None) -> Hashable:
+def _circumstances(turn: Turn, before: Turn | None) -> Hashable:
     """All that must be equal besides the text. The same answer to another question is no copy."""
-    lead = turn.head
+    head = turn.head
     question = ""
-    if before and (before.head.role, lead.role) == ("assistant", "user"):
+    if before and (before.head.role, head.role) == ("assistant", "user"):
         question = before.head.content
     return (
-        lead.role,
-        lead.name,
+        head.role,
+        head.name,
         question if _QUESTION_MARK.search(question) else "",
-        tuple((call.name, call.raw or call.arguments) for call in calls_of(lead)),
+        tuple((call.name, call.raw or call.arguments) for call in calls_of(head)),
         tuple(result and (result.content, result.is_error) for result in turn.results),
     )

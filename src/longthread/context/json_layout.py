@@ -1,6 +1,6 @@
 """Lays out, with nothing lost, a value that Longthread itself wrote as JSON.
 
-Like records become rows under one header, and what all records share is said once. Values stay
+Similar records become rows under one header, and what all records share is said once. Values stay
 JSON and numbers keep their spelling, but a text of several lines is shown as it is.
 """
 
@@ -15,23 +15,29 @@ import msgspec
 
 from longthread.messages import Json, to_json
 
-_WORTH_TIGHTENING = 256  # characters
-_LINE = 160
-_MOST_VALUES = 200_000  # to lay out; as Python objects they take twenty times their size
-_TABLE_COLUMNS, _TABLE_ROW = 12, 400  # beyond these, a reader loses track of the columns
+# A shorter value is left alone, since there is little to save.
+_MIN_CHARS = 256
+# A value that fits on a line of this many characters is easy to read as it is.
+_LINE_CHARS = 160
+# A text with more values is left alone, since as Python objects they take twenty times its size.
+_MAX_VALUES = 200_000
+# In a table with more columns, a reader loses track of which is which.
+_MAX_TABLE_COLUMNS = 12
+# The same goes for rows that are longer than this on average.
+_MAX_TABLE_ROW_CHARS = 400
 
 
-def tightened(text: str) -> str:
+def laid_out(text: str) -> str:
     """A text whose last line is such a value, with the value laid out if that is shorter."""
     start = text.rfind("\n") + 1
     line = text[start:]
-    if len(line) < _WORTH_TIGHTENING or line[0] not in "{[" or line.count(",") > _MOST_VALUES:
+    if len(line) < _MIN_CHARS or line[0] not in "{[" or line.count(",") > _MAX_VALUES:
         return text
     try:
-        tight = "\n".join(_lines(_decode(line), "", ""))
+        compact = "\n".join(_lines(_decode(line), "", ""))
     except (ValueError, RecursionError):
         return text
-    return text[:start] + tight if len(tight) < len(line) else text
+    return text[:start] + compact if len(compact) < len(line) else text
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> Json:
@@ -64,7 +70,7 @@ def _lines(value: Any, label: str, indent: str) -> Iterator[str]:
     elif isinstance(value, str):
         lines = value.split("\n")
         yield f"{indent}{label} text of {len(lines)} lines"
-        yield from lines  # not indented, so that they can be quoted exactly
+        yield from lines  # They are not indented, so that they can be quoted exactly.
     else:
         members = _labelled(value)
         head = f"{indent}{label} " if label else indent
@@ -79,7 +85,7 @@ def _lines(value: Any, label: str, indent: str) -> Iterator[str]:
 
 
 def _is_short(value: Any, text: str) -> bool:
-    if len(text) <= _LINE or isinstance(value, msgspec.Raw | int):
+    if len(text) <= _LINE_CHARS or isinstance(value, msgspec.Raw | int):
         return True
     return isinstance(value, str) and "\n" not in value
 
@@ -96,7 +102,7 @@ def _members(members: Iterable[tuple[str, Any]], indent: str) -> Iterator[str]:
     for label, item in members:
         text = _dump(item)
         short = _is_short(item, text)
-        if line and (not short or len(line) + len(label) + len(text) > _LINE):
+        if line and (not short or len(line) + len(label) + len(text) > _LINE_CHARS):
             yield indent + line
             line = ""
         if short:
@@ -118,9 +124,9 @@ def _records(members: list[tuple[str, Json]], head: str, indent: str) -> Iterato
             head, labels = f"{head}by {key}, ", [""] * len(rows)
             break
     each = ", each with {" + ",".join(f"{k}:{v}" for k, v in shared.items()) + "}" if shared else ""
-    if len(columns) <= _TABLE_COLUMNS and all(row.keys() == cells[0].keys() for row in cells):
+    if len(columns) <= _MAX_TABLE_COLUMNS and all(row.keys() == cells[0].keys() for row in cells):
         table = [",".join([row[key] for key in columns]) for row in cells]
-        if sum(map(len, table)) <= _TABLE_ROW * len(table):
+        if sum(map(len, table)) <= _MAX_TABLE_ROW_CHARS * len(table):
             yield f"{head}{len(rows)} rows of [{','.join(columns)}]{each}"
             yield from (f"{indent}{label}[{row}]" for label, row in zip(labels, table, strict=True))
             return

@@ -1,4 +1,4 @@
-"""Reads the ids, ranges and lines that a model copies from a view, however it spells them."""
+"""Reads the ids, ranges and lines that a model copies from a view, however it writes them."""
 
 from __future__ import annotations
 
@@ -8,7 +8,11 @@ from longthread.context.excerpts.gaps import Span
 from longthread.context.history import History
 from longthread.messages import Message
 
-_OUR_ID = re.compile(r"\b[a-z]{2}\d{6}\b")
+# An error repeats only the start of what the model wrote, which may be a whole message.
+_QUOTED_CHARS = 40
+
+# A word that looks like an id but is unknown is reported, and not skipped as a stray word.
+_LOOKS_LIKE_ID = re.compile(r"\b[a-z]{2}\d{6}\b")
 _WORD = re.compile(r"\w+(?:-\w+)*")
 _LIST = re.compile(r"\s*(?:,|;|,?\s*and\b)?\s*")
 _HIT = re.compile(r":(\d[\d:-]*?):?\s*$")
@@ -26,15 +30,17 @@ def messages_named(history: History, name: str) -> list[Message]:
     if name in history.messages:
         return [history.messages[name]]
     found = _ids_in(history, name)
-    unknown = [id for id in _OUR_ID.findall(name.lower()) if all(id not in f[0] for f in found)]
+    unknown = [
+        id for id in _LOOKS_LIKE_ID.findall(name.lower()) if all(id not in f[0] for f in found)
+    ]
     if unknown or not found:
-        wrong = unknown[0] if unknown else name[:40]
+        wrong = unknown[0] if unknown else name[:_QUOTED_CHARS]
         raise ValueError(f"no message has the id {wrong!r}; search with a query instead")
     (first, start, end), (last, last_start, _) = found[0], found[-1]
     is_open = len(found) == 1 and name[:start].lower().rstrip().endswith("up to")
     if not is_open and (len(found) != 2 or _LIST.fullmatch(name, end, last_start)):
         return [history.messages[id] for id in dict.fromkeys(id for id, _, _ in found)]
-    # Results stand in the order of their calls, as in a view, and not in that of their coming.
+    # Results are in the order of their calls, as in a view, and not in the order they arrived in.
     messages = [message for turn in history.turns for message in turn.messages]
     ids = [message.id for message in messages]
     low, high = sorted([0 if is_open else ids.index(first), ids.index(last)])
@@ -54,13 +60,13 @@ def _ids_in(history: History, name: str) -> list[tuple[str, int, int]]:
 
 
 def lines_after(id: str) -> str:
-    """The place that follows an id, as in a search hit's `ab123456:12`."""
+    """The lines that follow an id, as in a search hit's `ab123456:12`."""
     hit = _HIT.search(id)
     return hit[1] if hit else ""
 
 
 def span_named(text: str, name: str) -> Span:
-    """The characters that `10-40`, or with columns `10:81-12:5`, stands for.
+    """The characters that `10-40`, or with columns `10:81-12:5`, means.
 
     Raises:
         ValueError: That is no range, or not one of this text.
@@ -71,7 +77,7 @@ def span_named(text: str, name: str) -> Span:
     first, column, dash, last, last_column = match.groups()
     count = text.count("\n") + 1
     start = _line_start(text, number := max(1, int(first or 1)))
-    if column and not dash:  # a slice, as Python spells it
+    if column and not dash:  # This is a slice, as Python writes it.
         column, last = None, column
     final = int(last or (number if first and not dash else count))
     if number > min(final, count):
