@@ -1,9 +1,10 @@
-"""Plain-text helpers: repair, clipping and terms."""
+"""Plain-text helpers: clipping, terminal codes and search terms."""
 
 from __future__ import annotations
 
 import re
-from typing import Any
+
+from longthread.encoding import well_formed
 
 CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af"
 # These two take milliseconds to compile, so that waits until they are used.
@@ -13,31 +14,6 @@ _WORD_BYTES = bytes(n if bytes([n]).isalnum() else ord(" ") for n in range(256))
 COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;:?]*[A-Za-z]")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
-
-def well_formed(text: str) -> str:
-    """The text with split surrogate pairs joined and lone halves replaced by U+FFFD."""
-    if not text.isascii():
-        try:
-            text.encode()
-        except UnicodeEncodeError:
-            return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return text
-
-
-def well_formed_data(value: Any) -> Any:
-    """`well_formed` for every string in JSON-like data."""
-    if isinstance(value, str):
-        return well_formed(value)
-    if isinstance(value, dict):
-        return {well_formed_data(key): well_formed_data(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return type(value)(map(well_formed_data, value))
-    return value
-
-
-def byte_size(text: str) -> int:
-    return len(text) if text.isascii() else len(text.encode("utf-8", "surrogatepass"))
 
 
 def is_blank(text: str) -> bool:

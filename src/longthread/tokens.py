@@ -7,7 +7,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Literal
 
-from longthread.text import well_formed
+from longthread.encoding import well_formed
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider

@@ -186,8 +186,8 @@ def test_a_part_within_the_limits_is_itself_and_needs_no_pillow(monkeypatch):
     parts = [inline(saved(picture, kind), kind) for kind in ("png", "jpeg", "gif", "webp")]
     parts.append(inline(saved(picture, "jpeg", icc_profile=bytes(300_000)), "jpeg"))
     parts += [ImageMessage("https://images.invalid/a.png").parts[0], {"type": "text", "text": "a"}]
-    monkeypatch.delitem(sys.modules, "longthread.messages.pixels", raising=False)
-    monkeypatch.delattr("longthread.messages.pixels", raising=False)
+    monkeypatch.delitem(sys.modules, "longthread.messages.images.pixels", raising=False)
+    monkeypatch.delattr("longthread.messages.images.pixels", raising=False)
     monkeypatch.setitem(sys.modules, "PIL", None)
     for part in parts:
         assert within_limits(part, side=400, size=10**6) is part

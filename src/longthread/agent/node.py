@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from longthread.encoding import as_text
 from longthread.graph.nodes import Node
 from longthread.messages import HumanMessage, Message
-from longthread.render import as_text
 from longthread.thread import Thread
 
 

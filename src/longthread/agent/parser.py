@@ -15,6 +15,7 @@ from longthread.agent.calls import CallRunner
 from longthread.agent.node import ModelNode
 from longthread.agent.run import Run
 from longthread.agent.toolset import RequestOptions, Toolset
+from longthread.encoding import to_json
 from longthread.errors import BadRequestError, ConfigError, ContextOverflowError, ParseError
 from longthread.messages import (
     AIMessage,
@@ -25,7 +26,6 @@ from longthread.messages import (
     ToolCall,
     ToolMessage,
     ToolSpec,
-    to_json,
 )
 from longthread.models import Model, ModelSettings, ModelSource, open_model
 from longthread.text import one_line

@@ -14,10 +14,11 @@ from longthread import runtime
 from longthread.context.budget import Budget
 from longthread.context.entries import Recalled, Recollection
 from longthread.context.view import View
+from longthread.encoding import well_formed
 from longthread.errors import ContextWarning
 from longthread.messages import AIMessage, HumanMessage, Message, upper_bound
 from longthread.models import Model
-from longthread.text import is_blank, well_formed
+from longthread.text import is_blank
 from longthread.thread import Thread
 
 P = ParamSpec("P")

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from longthread import runtime
 from longthread.context import recall
+from longthread.encoding import to_json
 from longthread.messages import (
     Json,
     Message,
@@ -17,7 +18,6 @@ from longthread.messages import (
     SystemMessage,
     ToolCall,
     ToolSpec,
-    to_json,
 )
 from longthread.thread import Thread
 from longthread.thread.budgeting import Preamble

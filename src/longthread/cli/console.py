@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from longthread.encoding import well_formed
 from longthread.errors import ConfigError, LongthreadError, MessageError
-from longthread.text import printable, well_formed
+from longthread.text import printable
 
 if TYPE_CHECKING:
     from longthread.wire.saved import Saved

@@ -20,6 +20,7 @@ from longthread.context.strategies.base import as_strategy
 from longthread.context.strategies.custom import CompressionStrategy, Tokenizer
 from longthread.context.strategies.dropping import SlidingWindowStrategy
 from longthread.context.view import View
+from longthread.encoding import to_json
 from longthread.errors import (
     BadRequestError,
     BudgetError,
@@ -27,14 +28,7 @@ from longthread.errors import (
     ContextWarning,
     MessageError,
 )
-from longthread.messages import (
-    Json,
-    Message,
-    ToolCall,
-    ToolMessage,
-    calls_of,
-    to_json,
-)
+from longthread.messages import Json, Message, ToolCall, ToolMessage, calls_of
 from longthread.profiles import profile_of
 from longthread.thread.budgeting import NamedModel, Preamble
 from longthread.thread.fitter import Fitter, Fitting

@@ -6,10 +6,10 @@ import functools
 
 from msgspec import Struct
 
+from longthread.encoding import byte_size
 from longthread.errors import ConfigError
 from longthread.messages import Message, TokenCalculator, upper_bound
 from longthread.profiles import Profile
-from longthread.text import byte_size
 
 # Every token of a view is paid for at every request, so a larger window is not filled by default.
 DEFAULT_BUDGET = 96_000

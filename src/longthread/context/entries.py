@@ -10,14 +10,8 @@ from collections.abc import Mapping
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from longthread.messages import (
-    AnyMessage,
-    HumanMessage,
-    Message,
-    SystemMessage,
-    ToolMessage,
-    to_json,
-)
+from longthread.encoding import to_json
+from longthread.messages import AnyMessage, HumanMessage, Message, SystemMessage, ToolMessage
 
 
 def left_out(what: str) -> str:

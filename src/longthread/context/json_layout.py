@@ -13,7 +13,8 @@ from typing import Any
 
 import msgspec
 
-from longthread.messages import Json, to_json
+from longthread.encoding import to_json
+from longthread.messages import Json
 
 # A shorter value is left alone, since there is little to save.
 _MIN_CHARS = 256

@@ -9,6 +9,7 @@ from typing import TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
+from longthread.encoding import to_json, well_formed, well_formed_data
 from longthread.messages import (
     AIMessage,
     HumanMessage,
@@ -17,11 +18,10 @@ from longthread.messages import (
     ToolCall,
     ToolMessage,
     calls_of,
-    to_json,
     upper_bound,
 )
 from longthread.messages.caches import drop_all
-from longthread.text import is_blank, well_formed, well_formed_data
+from longthread.text import is_blank
 from longthread.wire.request import ENCODED
 
 M = TypeVar("M", bound=Message)

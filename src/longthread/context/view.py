@@ -9,7 +9,8 @@ from msgspec import Struct
 from longthread.context.budget import Budget
 from longthread.context.tally import Tally
 from longthread.context.turn import CONTINUE, OPENING, sendable
-from longthread.messages import AIMessage, Message, calls_of, to_json
+from longthread.encoding import to_json
+from longthread.messages import AIMessage, Message, calls_of
 from longthread.messages.caches import MessageCache
 
 _CHECKSUMS: MessageCache[bytes] = MessageCache("checksum")

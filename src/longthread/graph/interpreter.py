@@ -13,10 +13,10 @@ from types import CoroutineType
 from typing import TYPE_CHECKING, Any
 
 from longthread import runtime, tracing
+from longthread.encoding import as_json
 from longthread.errors import ConfigError, NodeError
 from longthread.graph.events import BaseCallback, GraphEvent, GraphEventKind, Listener, listening
 from longthread.graph.parts import BaseNode, Group, NodeOutput, Part, content_of
-from longthread.render import as_json
 from longthread.text import one_line
 
 if TYPE_CHECKING:

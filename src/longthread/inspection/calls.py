@@ -15,7 +15,8 @@ from longthread.context.engine import Engine, Policy
 from longthread.context.entries import Entry
 from longthread.context.history import History
 from longthread.context.view import View
-from longthread.messages import AIMessage, Usage, calls_of, to_json
+from longthread.encoding import to_json
+from longthread.messages import AIMessage, Usage, calls_of
 from longthread.thread import Thread
 from longthread.thread.budgeting import Preamble
 from longthread.thread.fitter import Fitter

@@ -7,8 +7,8 @@ import hashlib
 from importlib.resources import files
 from string import Template
 
+from longthread.encoding import to_json
 from longthread.inspection.report import Report
-from longthread.messages import to_json
 
 
 def page_of(report: Report, title: str) -> str:

@@ -25,6 +25,7 @@ from sqlalchemy import (
     update,
 )
 
+from longthread.encoding import exact_bytes, exact_text
 from longthread.errors import ConfigError, MessageError, NotFoundError
 from longthread.store import codec
 from longthread.store.database import Database
@@ -181,7 +182,7 @@ class Records:
             Record(
                 row.id,
                 row.kind,
-                row.text.decode(errors="surrogatepass"),
+                exact_text(row.text),
                 row.speaker,
                 datetime.fromtimestamp(row.at, UTC),
                 row.conversation,
@@ -280,7 +281,7 @@ def _encoded(text: str) -> bytes:
         raise MessageError(f"a memory must be a string, not {type(text).__name__}")
     if len(text) > _MAX_TEXT_CHARS:
         raise MessageError(f"a memory may have {_MAX_TEXT_CHARS:,} characters, not {len(text):,}")
-    return text.encode(errors="surrogatepass")
+    return exact_bytes(text)
 
 
 def _missing(id: object) -> NotFoundError:

@@ -10,10 +10,10 @@ from typing import TypeVar
 from pydantic import BaseModel
 
 from longthread.agent.parser import Parser
+from longthread.encoding import to_json
 from longthread.errors import ParseError
 from longthread.memory.prompts import Prompts
 from longthread.memory.records import Draft, Record, label
-from longthread.messages import to_json
 from longthread.models import ModelSource
 from longthread.text import one_line
 

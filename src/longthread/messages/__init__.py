@@ -27,7 +27,6 @@ from longthread.messages.values import (
     calls_of,
     extract_assistant_text,
     extract_thinking,
-    to_json,
 )
 
 __all__ = [
@@ -60,6 +59,5 @@ __all__ = [
     "extract_thinking",
     "new_call_id",
     "new_id",
-    "to_json",
     "upper_bound",
 ]

@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterable
 
+from longthread.encoding import byte_size, to_json
 from longthread.messages.caches import MessageCache
 from longthread.messages.images.limits import dimensions
 from longthread.messages.parts import Json
-from longthread.messages.values import AIMessage, Message, to_json
-from longthread.text import byte_size
+from longthread.messages.values import AIMessage, Message
 from longthread.tokens import DEFAULT_ENCODER, EncoderType, count_tokens
 from longthread.validation import checked
 

@@ -10,11 +10,11 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import asdict, astuple, force_setattr, replace
 
+from longthread.encoding import loose_json, to_json, well_formed
 from longthread.errors import MessageError
-from longthread.messages import loose_json
 from longthread.messages.ids import new_call_id, new_id
 from longthread.messages.parts import Json, checked_part
-from longthread.text import one_line, well_formed, well_formed_data
+from longthread.text import one_line
 from longthread.tokens import list_price
 
 if TYPE_CHECKING:
@@ -22,14 +22,6 @@ if TYPE_CHECKING:
     from longthread.messages.images.options import ImageAttach, ImageOptions
 
 Role = Literal["system", "user", "assistant", "tool"]
-
-
-def to_json(value: Any) -> bytes:
-    """Compact JSON, with broken Unicode repaired."""
-    try:
-        return msgspec.json.encode(value)
-    except UnicodeEncodeError:
-        return msgspec.json.encode(well_formed_data(value))
 
 
 class ToolCall(Struct, frozen=True, dict=True, omit_defaults=True, repr_omit_defaults=True):

@@ -11,9 +11,9 @@ from pydantic import BaseModel
 from longthread import runtime
 from longthread.agent.agent import Conversation, as_thread
 from longthread.agent.parser import Parser
+from longthread.encoding import to_json
 from longthread.errors import ContextWarning
 from longthread.memory.prompts import Prompts, model_for
-from longthread.messages import to_json
 from longthread.models import Model, ModelSource, open_model
 from longthread.validation import PositiveFloat, checked
 

@@ -9,7 +9,7 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from longthread.text import well_formed
+from longthread.encoding import well_formed
 
 LARGEST_BODY = 32 * 2**20  # Anthropic's own limit
 TOKEN_HEADER = "x-longthread-token"

@@ -14,8 +14,9 @@ from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
 from longthread.compression.compress import CompressedResult, compress
+from longthread.encoding import to_json
 from longthread.errors import LongthreadError, MessageError
-from longthread.messages import Json, to_json
+from longthread.messages import Json
 from longthread.server.guard import refusal
 from longthread.wire.dicts import DEFAULT_FORMAT
 from longthread.wire.registry import BY_DICT_NAME

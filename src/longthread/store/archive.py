@@ -15,6 +15,7 @@ from uuid import UUID
 import msgspec
 from msgspec import Meta, Struct
 
+from longthread.encoding import exact_bytes, exact_text
 from longthread.errors import StorageError
 from longthread.messages import Json, Message
 from longthread.store import codec
@@ -46,10 +47,8 @@ class Archive(Struct, kw_only=True, forbid_unknown_fields=True):
     def encode(self) -> bytes:
         head = codec.encode(msgspec.structs.replace(self, log=[])).removesuffix(b"]}")
         data = b"%b\n%b\n]}\n" % (head, b",\n".join(map(codec.encode, self.log)))
-        text = _SURROGATE.sub(
-            lambda found: f"\\u{ord(found[0]):x}", data.decode(errors="surrogatepass")
-        )
-        return text.encode(errors="surrogatepass")
+        text = _SURROGATE.sub(lambda found: f"\\u{ord(found[0]):x}", exact_text(data))
+        return exact_bytes(text)
 
     def write(self, file: File) -> None:
         """Write atomically, to a file that only its owner can read."""

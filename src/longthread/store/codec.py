@@ -26,6 +26,7 @@ from longthread.context.strategies.dropping import (
     SlidingWindowStrategy,
 )
 from longthread.context.strategies.hybrid import HybridStrategy
+from longthread.encoding import exact_json, from_json
 from longthread.errors import ConfigError, MessageError
 from longthread.messages import AnyMessage, Json
 from longthread.thread.log import Calibrated, Forked, LogEntry, Spent, Switched
@@ -33,7 +34,7 @@ from longthread.thread.options import ThreadOptions, ThreadSettings
 
 _Decision = Compacted | Hidden | Instructed | Recalled | Removed | Restored | Shortened | Started
 _Stored = AnyMessage | _Decision | Forked | Switched | Spent | Calibrated
-_decode = msgspec.json.Decoder(_Stored).decode
+_DECODER = msgspec.json.Decoder(_Stored)
 _CODE = {"function": True}  # is stored in place of the user's own function or class
 _STRATEGIES: dict[str, type] = {
     "digest": DigestStrategy,
@@ -47,10 +48,7 @@ _SWITCHES = {f.name for f in dataclasses.fields(ThreadOptions) if isinstance(f.d
 
 def encode(value: object) -> bytes:
     try:
-        return msgspec.json.encode(value)
-    except UnicodeEncodeError:  # half a surrogate pair, which is to come back exactly too
-        text = json.dumps(msgspec.to_builtins(value), ensure_ascii=False, separators=(",", ":"))
-        return text.encode(errors="surrogatepass")
+        return exact_json(value)
     except TypeError as error:
         raise MessageError(f"a message that is stored may hold only JSON: {error}") from None
 
@@ -67,10 +65,7 @@ def encode_entry(entry: LogEntry) -> bytes:
 
 def decode(data: bytes) -> LogEntry:
     """Raises ValueError for what is no entry."""
-    try:
-        return cast(LogEntry, _decode(data))
-    except ValueError:
-        return from_builtins(json.loads(data))
+    return cast(LogEntry, from_json(data, _DECODER))
 
 
 def from_builtins(data: Any) -> LogEntry:

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Connection, Delete, delete, func, select, update
 
 from longthread.context.entries import Recalled
+from longthread.encoding import exact_bytes, exact_text
 from longthread.errors import StorageError
 from longthread.messages import Message
 from longthread.store import codec, links, schema
@@ -37,7 +38,7 @@ _Lookup = Callable[[set[int]], Mapping[int, tuple[str, str]]]
 
 def origin_of(message: Message) -> str:
     """The hash that ties a turn to its message. It covers the text, as callers may reuse an id."""
-    said = f"{message.id}\0{message.content}".encode(errors="surrogatepass")
+    said = exact_bytes(f"{message.id}\0{message.content}")
     return hashlib.blake2b(said, digest_size=12).hexdigest()
 
 
@@ -78,9 +79,7 @@ def forget_messages(
 ) -> None:
     """Erase the turns within `scope` that were stored from these messages."""
     c = memories.c
-    texts = {
-        message.content[:MAX_TURN_CHARS].encode(errors="surrogatepass") for message in messages
-    }
+    texts = {exact_bytes(message.content[:MAX_TURN_CHARS]) for message in messages}
     with database.transaction() as connection:  # A turn with no origin is matched by its text.
         without_origin = select(c.id, c.text).where(scope, c.kind == "turn", c.origin.is_(None))
         same_text = [id for id, text in connection.execute(without_origin) if text in texts]
@@ -187,4 +186,4 @@ def _remove_quotes(connection: Connection, session_ids: Collection[str], look_up
 def _look_up(connection: Connection, ids: set[int]) -> dict[int, tuple[str, str]]:
     chosen = select(memories.c.id, memories.c.user, memories.c.text)
     rows = connection.execute(chosen.where(among(memories.c.id, ids)))
-    return {id: (owner, text.decode(errors="surrogatepass")) for id, owner, text in rows}
+    return {id: (owner, exact_text(text)) for id, owner, text in rows}

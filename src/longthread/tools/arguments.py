@@ -13,7 +13,8 @@ from contextlib import suppress
 from json import JSONDecodeError
 from typing import Any
 
-from longthread.messages import Json, ToolCall, loose_json, to_json
+from longthread.encoding import loose_json, to_json
+from longthread.messages import Json, ToolCall
 from longthread.text import one_line
 
 _Path = tuple[str | int, ...]

@@ -9,8 +9,8 @@ from functools import cache
 from typing import Any, Self, TypeVar
 
 from longthread import config
+from longthread.encoding import as_text
 from longthread.errors import needs_extra
-from longthread.render import as_text
 
 with needs_extra("tracing"):
     from opentelemetry import context, trace

@@ -8,11 +8,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from longthread.encoding import well_formed
 from longthread.errors import MessageError
 from longthread.messages.counting import upper_bound
 from longthread.messages.ids import id_at
 from longthread.messages.values import Message, calls_of
-from longthread.text import well_formed
 from longthread.wire.format import DictCodec
 from longthread.wire.registry import codec_named
 

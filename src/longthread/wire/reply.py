@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from longthread.encoding import from_json
 from longthread.messages.values import AIMessage, AIMessageChunk, ToolCall
 
 T = TypeVar("T")
@@ -73,23 +74,18 @@ def joined_arguments(pieces: list[str]) -> str:
 
 def decoder(kind: type[T]) -> Callable[[bytes], T]:
     """A function that reads an event or a whole body, and raises ReplyError for anything else."""
-    strictly = msgspec.json.Decoder(kind).decode
+    typed = msgspec.json.Decoder(kind)
 
     def decode(data: bytes) -> T:
         try:
-            return strictly(data)
+            return typed.decode(data)
         except ValueError:
-            return _parse_leniently(data, kind)
+            text = data.decode(errors="replace").strip()
+        try:
+            return from_json(b"{}" if text in ("", "[DONE]") else text.encode(), typed)
+        except (ValueError, RecursionError):
+            message = f"this is no reply of the API; is the URL right? {text}"
+            wrong = {"type": "invalid_request_error", "message": message}
+            raise ReplyError(text if '"error"' in text else wrong) from None
 
     return decode
-
-
-def _parse_leniently(data: bytes, kind: type[T]) -> T:
-    """For what msgspec refuses, such as half a surrogate pair, which servers do stream."""
-    text = data.decode(errors="replace").strip()
-    try:
-        return msgspec.convert({} if text in ("", "[DONE]") else json.loads(text), kind)
-    except (ValueError, RecursionError):
-        message = f"this is no reply of the API; is the URL right? {text}"
-        wrong = {"type": "invalid_request_error", "message": message}
-        raise ReplyError(text if '"error"' in text else wrong) from None

@@ -13,8 +13,9 @@ from typing import ClassVar, TypedDict
 from msgspec import Raw
 from msgspec.structs import replace
 
+from longthread.encoding import to_json
 from longthread.errors import ConfigError
-from longthread.messages import AIMessage, Json, Message, Request, ToolMessage, ToolSpec, to_json
+from longthread.messages import AIMessage, Json, Message, Request, ToolMessage, ToolSpec
 from longthread.messages.caches import MessageCache
 from longthread.profiles import profile_of
 from longthread.validation import PositiveInt

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from longthread.messages import Json, to_json
+from longthread.encoding import to_json
+from longthread.messages import Json
 
 _COMBINERS = ("allOf", "anyOf", "oneOf")
 _NOT_AT_THE_TOP = (*_COMBINERS, "not", "enum", "const", "$ref")

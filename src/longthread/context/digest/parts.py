@@ -20,8 +20,9 @@ from longthread.context.excerpts.reuse import lines_in, recency, weight_if_only_
 from longthread.context.excerpts.selection import Candidate
 from longthread.context.signals import DECISION, may_have_failed, states_rule
 from longthread.context.turn import Turn
+from longthread.encoding import well_formed
 from longthread.messages import TokenCalculator, ToolCall, ToolMessage
-from longthread.text import one_line, well_formed, without_colour
+from longthread.text import one_line, without_colour
 
 # A call's line shows this much of each argument, which is enough to recognise the call.
 _ARGUMENT_CHARS = 40

@@ -15,9 +15,9 @@ from longthread.context.excerpts.reuse import keys_of, weights
 from longthread.context.excerpts.selection import Candidate, Selection
 from longthread.context.overflow import Overflow
 from longthread.context.turn import Turn
+from longthread.encoding import well_formed
 from longthread.messages import CompressedMessage, derived_id
 from longthread.messages.counting import MESSAGE_OVERHEAD
-from longthread.text import well_formed
 
 # The numbers here were tuned on recorded agent runs, as docs/benchmarks.md describes.
 # A digest reads at least this many of the newest turns. Of older ones it takes only the rules.

@@ -10,9 +10,10 @@ from itertools import islice
 from longthread.context.excerpts.gaps import Span
 from longthread.context.excerpts.guesses import invisible_spans, is_noise
 from longthread.context.signals import error_offsets, error_stems_in, offsets_of, reports_error
-from longthread.messages import Message, TokenCalculator, ToolCall, calls_of, to_json
+from longthread.encoding import to_json, well_formed
+from longthread.messages import Message, TokenCalculator, ToolCall, calls_of
 from longthread.messages.caches import MessageCache
-from longthread.text import COLOUR, is_blank, well_formed, without_colour
+from longthread.text import COLOUR, is_blank, without_colour
 
 # Few texts have more characters per token, so this bounds a text's length without counting it.
 MAX_CHARS_PER_TOKEN = 8

@@ -12,10 +12,10 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from longthread import tracing
+from longthread.encoding import as_json
 from longthread.errors import NodeError
 from longthread.graph.events import GraphEvent
 from longthread.graph.runner import Runner
-from longthread.render import as_json
 
 _MAX_MEGABYTES = 16  # A request's body is held in memory whole.
 

@@ -13,10 +13,11 @@ from pydantic import TypeAdapter
 from longthread.context import recall
 from longthread.context.hide_rules import ToolResultHideRule
 from longthread.context.view import View
+from longthread.encoding import to_json
 from longthread.errors import BadRequestError, needs_extra
 from longthread.integrations.langchain.messages import PREFIX_KEY, decode, encode, signed_in
 from longthread.integrations.langchain.model import LangChainModel, typed
-from longthread.messages import Message, derived_id, to_json
+from longthread.messages import Message, derived_id
 from longthread.thread.budgeting import NamedModel, Preamble
 from longthread.thread.fitter import Fitter, Fitting
 from longthread.thread.follower import Follower, Followers

@@ -12,8 +12,9 @@ from itertools import takewhile
 import Stemmer
 
 from longthread import forks
+from longthread.encoding import byte_size
 from longthread.memory.search.dates import TIME_WORD
-from longthread.text import CJK, byte_size, terms
+from longthread.text import CJK, terms
 
 # An embedding model must read a passage whole. This is about 150 English or 200 Chinese tokens.
 _PASSAGE_BYTES = 600

@@ -10,12 +10,12 @@ import numpy as np
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, exists, insert, select
 
 from longthread import forks
+from longthread.encoding import exact_text, well_formed
 from longthread.memory.records import Records
 from longthread.memory.search.analysis import spans, traits, words
 from longthread.memory.search.timeline import TERM, TRAIT, Timeline
 from longthread.memory.search.vectors import Floats, Matrix, Pgvector
 from longthread.store.schema import memories, passages, users
-from longthread.text import well_formed
 
 Embed: TypeAlias = Callable[[list[str]], Floats]
 
@@ -46,7 +46,7 @@ class Index:
             read = self._unindexed(connection, chosen)
         rows, texts = [], []
         for id, data in read.items():
-            text = data.decode(errors="surrogatepass")
+            text = exact_text(data)
             found = {"memory": id, "traits": np.array(traits(text), TRAIT).tobytes(), **self._scope}
             for start, stop in [*spans(text)] or [(0, 0)]:  # A blank text gets an empty passage.
                 texts.append(well_formed(text[start:stop]) or "-")

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from longthread.encoding import well_formed
 from longthread.memory.search.analysis import words
-from longthread.text import well_formed
 
 _MAX_QUERY_CHARS = 2_000  # A query may be a whole message, with a pasted document in it.
 _ROLES = {"", "user", "assistant", "human", "ai", "system", "tool"}

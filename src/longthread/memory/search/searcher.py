@@ -10,6 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from longthread import tracing
+from longthread.encoding import byte_size
 from longthread.errors import MessageError
 from longthread.memory.records import KINDS, Kind, Record, Records, checked_count, checked_kinds
 from longthread.memory.search.index import Index
@@ -22,7 +23,7 @@ from longthread.memory.search.vectors import Floats, Ints
 from longthread.models.embeddings import Vector
 from longthread.models.embeddings.vector import DEFAULT_MODEL
 from longthread.store.schema import memories
-from longthread.text import byte_size, is_blank
+from longthread.text import is_blank
 from longthread.validation import checked
 
 Embeddings: TypeAlias = Vector | str | bool

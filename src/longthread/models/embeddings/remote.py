@@ -12,12 +12,12 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from longthread.encoding import byte_size, to_json
 from longthread.errors import BadRequestError, ContextOverflowError, ModelError
-from longthread.messages import Json, to_json
+from longthread.messages import Json
 from longthread.models.http import Address, Poster
 from longthread.models.providers import Endpoint
 from longthread.models.retries import wait_to_retry
-from longthread.text import byte_size
 from longthread.wire.failures import classify, explain
 
 _MOST_TEXTS = 512  # in one request; a server that takes fewer gets half as many until it accepts

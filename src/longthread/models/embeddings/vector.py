@@ -10,11 +10,11 @@ from msgspec import Meta
 from numpy.typing import NDArray
 
 from longthread import runtime
+from longthread.encoding import well_formed
 from longthread.errors import ConfigError, MessageError
 from longthread.models.embeddings.local import LocalEmbedder
 from longthread.models.embeddings.remote import RemoteEmbedder
 from longthread.models.providers import find_endpoint
-from longthread.text import well_formed
 from longthread.validation import PositiveFloat, PositiveInt, checked
 from longthread.wire.provider import Provider
 

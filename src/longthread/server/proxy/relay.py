@@ -14,8 +14,8 @@ import httpx2
 from starlette.types import Receive, Scope, Send
 
 from longthread import runtime
+from longthread.encoding import to_json
 from longthread.errors import BadRequestError, BudgetError, ModelConnectionError, ModelTimeoutError
-from longthread.messages import to_json
 from longthread.models.http import Address, is_stream
 from longthread.server.guard import TOKEN_HEADER, refusal
 from longthread.server.proxy.fitting import Conversations, FittedRequest

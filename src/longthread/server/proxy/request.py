@@ -11,7 +11,8 @@ from msgspec import Raw
 
 from longthread.context import recall
 from longthread.context.view import View
-from longthread.messages import Json, Message, SystemMessage, to_json
+from longthread.encoding import to_json
+from longthread.messages import Json, Message, SystemMessage
 from longthread.thread.budgeting import Preamble
 from longthread.wire import dicts
 from longthread.wire.cache_marks import take_marks, with_mark

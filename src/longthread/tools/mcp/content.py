@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from longthread.encoding import to_json, well_formed_data
 from longthread.errors import MCPError
-from longthread.messages import AIMessage, HumanMessage, Json, Message, ToolMessage, to_json
-from longthread.text import well_formed_data
+from longthread.messages import AIMessage, HumanMessage, Json, Message, ToolMessage
 from longthread.tools.base import MAX_NAME_CHARS, Tool, ToolError
 from longthread.tools.mcp.connection import Connection
 from longthread.tools.mcp.servers import Server

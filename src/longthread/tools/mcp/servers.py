@@ -14,8 +14,9 @@ import msgspec
 from msgspec import Struct
 
 from longthread import config
+from longthread.encoding import to_json
 from longthread.errors import ConfigError
-from longthread.messages import Json, to_json
+from longthread.messages import Json
 
 Servers = Mapping[str, Any] | str | os.PathLike[str]
 

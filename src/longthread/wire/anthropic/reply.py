@@ -8,9 +8,9 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from longthread.encoding import well_formed_data
 from longthread.messages.parts import Json
 from longthread.messages.values import AIMessage, AIMessageChunk, ToolCall, Usage
-from longthread.text import well_formed_data
 from longthread.wire.anthropic.dicts import blocks_of, reply_from, usage_from
 from longthread.wire.reply import ReplyBuilder, ReplyError, decoder, joined_arguments
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import takewhile
 
+from longthread.encoding import to_json
 from longthread.errors import ConfigError
-from longthread.messages import AIMessage, Json, Message, Request, ToolSpec, to_json
+from longthread.messages import AIMessage, Json, Message, Request, ToolSpec
 from longthread.wire import cache_marks
 from longthread.wire.anthropic.dicts import blocks_of
 from longthread.wire.request import RequestEncoder

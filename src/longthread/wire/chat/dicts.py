@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from longthread.encoding import to_json
 from longthread.errors import MessageError
 from longthread.messages.parts import Json, image_of
 from longthread.messages.values import (
@@ -15,7 +16,6 @@ from longthread.messages.values import (
     ToolCall,
     ToolMessage,
     Usage,
-    to_json,
 )
 from longthread.wire.fields import part_types, take
 from longthread.wire.format import DictCodec

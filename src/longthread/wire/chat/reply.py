@@ -8,9 +8,9 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from longthread.encoding import to_json, well_formed
 from longthread.messages.parts import Json
-from longthread.messages.values import AIMessage, AIMessageChunk, ToolCall, to_json
-from longthread.text import well_formed
+from longthread.messages.values import AIMessage, AIMessageChunk, ToolCall
 from longthread.wire.chat.dicts import is_prefix_bound, usage_from
 from longthread.wire.chat.think_tags import ThinkTags
 from longthread.wire.reply import ReplyBuilder, ReplyError, decoder, joined_arguments

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from itertools import takewhile
 from operator import attrgetter
 
-from longthread.messages import AIMessage, Json, Message, Request, ToolSpec, to_json
+from longthread.encoding import to_json
+from longthread.messages import AIMessage, Json, Message, Request, ToolSpec
 from longthread.wire import cache_marks
 from longthread.wire.chat.dicts import encode, encode_part
 from longthread.wire.request import RequestEncoder

@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec import Struct
 
+from longthread.encoding import well_formed
 from longthread.messages.parts import Json
 from longthread.messages.values import AIMessage, AIMessageChunk, Usage
-from longthread.text import well_formed
 from longthread.wire.reply import ReplyBuilder, ReplyError, decoder
 from longthread.wire.responses.items import calls_in, parts_in, text_in, thinking_in
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from msgspec.structs import asdict
 
-from longthread.messages import Json, Message, Request, ToolSpec, to_json
+from longthread.encoding import to_json
+from longthread.messages import Json, Message, Request, ToolSpec
 from longthread.wire.request import RequestEncoder
 from longthread.wire.responses.items import encode
 
