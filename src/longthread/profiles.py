@@ -21,7 +21,7 @@ EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 class Profile(Struct, frozen=True):
     """
     Attributes:
-        maker: The provider whose own API refuses what this profile rules out.
+        vendor: The provider whose own API refuses what this profile rules out.
         encoder: The public encoding that is nearest to the model's.
         scale: The most tokens that the model counts for one of that encoding's.
         apis: The APIs on which it can think and call tools at once. None stands for all.
@@ -41,7 +41,7 @@ class Profile(Struct, frozen=True):
         checks_images: It refuses data that is no image to us. Only a refusal can show this.
     """
 
-    maker: str = ""
+    vendor: str = ""
     encoder: EncoderType = DEFAULT_ENCODER
     scale: float = 1.25
     apis: tuple[str, ...] | None = None
@@ -78,7 +78,7 @@ def _row(pattern: str, efforts: str | None = None, **facts: Any) -> tuple[str, d
 # family has the rules of its newest models, so that the next one is likely to work too.
 _TABLE = {
     r"gpt|o\d": (
-        _row(r"(chat)?gpt-|o\d", maker="openai", encoder="o200k_base", scale=1.0),
+        _row(r"(chat)?gpt-|o\d", vendor="openai", encoder="o200k_base", scale=1.0),
         _row(r"(chat)?gpt-[34]", ""),
         _row(r"gpt-3|gpt-4($|-(turbo|32k|\d{4}))", encoder="cl100k_base"),
         _row(r"o\d|gpt-[5-9]", "low medium high", thinks=True, temperature="unless_thinking"),
@@ -100,7 +100,7 @@ _TABLE = {
     "claude": (
         # Past 20 images it takes none over 2,000 pixels. Scaling them all from the start
         # keeps the prefix unchanged.
-        _row(r"claude", maker="anthropic", scale=1.5, temperature="never", cache_marks=True),
+        _row(r"claude", vendor="anthropic", scale=1.5, temperature="never", cache_marks=True),
         _row(r"claude", max_images=100, max_image_side=2_000, max_image_bytes=5_000_000),
         _row(r"claude", "low medium high xhigh max", thinks=True, forced_calls="never"),
         _row(r"claude", max_output=128_000, thinking_budget="never"),
@@ -149,7 +149,7 @@ _TABLE = {
 @functools.lru_cache(maxsize=256)
 def profile_of(provider: str, model: str) -> Profile:
     name = f"{provider}/{model}".lower()
-    # Bedrock writes the maker before a dot, as in "us.anthropic.claude-…".
+    # Bedrock writes the vendor before a dot, as in "us.anthropic.claude-…".
     name = re.sub(r"(?<=[a-z])\.(?=[a-z])", "/", name).replace(".", "-")
     facts: dict[str, Any] = {}
     families = (rows for word, rows in _TABLE.items() if re.search(word, name))

@@ -16,6 +16,7 @@ from longthread import (
     CompressionStrategy,
     ConfigError,
     ContextManager,
+    ContextOverflowError,
     ContextWarning,
     DeduplicationStrategy,
     DigestStrategy,
@@ -404,3 +405,12 @@ class TestWithAnSdk:
         self.send(server, manager)
         assert server.refusals == ["overflow"]
         assert not manager.back_off(KeyError("no refusal"))
+
+
+def test_a_block_that_changes_after_backing_off_is_sent():
+    manager = filled()
+    manager.add_block(MemoryBlock("plan", "Old."))
+    manager.get_context()
+    assert manager.back_off(ContextOverflowError("too long"))
+    manager.update_block("plan", "New.")
+    assert manager.system.startswith("[plan]\nNew.")

@@ -199,3 +199,17 @@ def test_a_request_that_fails_for_good_leaves_the_next_one_whole(server, serve):
     server.say("ok")
     post(proxy, long_chat())
     assert server.requests[-1]["messages"] == long_chat()
+
+
+def test_a_request_that_cannot_fit_is_refused_each_time(proxy):
+    messages = [{"role": "system", "content": "rule " * 7_500}, *long_chat()[:3]]
+    assert [post(proxy, messages).status_code for _ in range(2)] == [400, 400]
+
+
+@pytest.mark.filterwarnings("ignore:.*read 600 of")
+def test_silent_truncation_is_noticed(server, serve):
+    proxy, chat = serve(upstream=server.url, budget=5_000), long_chat()
+    server.say(Reply("Hm.", usage={"prompt_tokens": 600}))
+    post(proxy, chat)
+    post(proxy, [*chat, {"role": "assistant", "content": "Hm."}, *asked()])
+    assert server.sizes[1] <= 600 < server.sizes[0]

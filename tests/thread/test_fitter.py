@@ -209,3 +209,10 @@ def test_a_five_megabyte_result_is_excerpted_and_can_be_recalled(server, agent):
     assert all(text in shown for text in (id, lines[0], lines[61_000], lines[-1]))
     assert thread.recall(id, lines="70001-70002").split("\n")[1:] == lines[70_000:70_002]
     assert f"{id}:90001: {lines[90_000]}" in thread.recall(query="090000")
+
+
+def test_a_tokenizer_that_is_better_at_a_script_is_not_taken_for_truncation(server, agent):
+    text = "ສະບາຍດີທຸກຄົນ " * 1_500
+    server.respond = lambda request: Reply("ok", usage={"prompt_tokens": len(text) // 4})
+    agent("gemini-2.5-pro").invoke(text)
+    assert len(server.requests) == 1

@@ -27,7 +27,7 @@ async def write_note(model: Model, thread: Thread, fitting: Fitting, toolset: To
         return ""
     try:
         async with thread.log:
-            messages, with_recall = fitting.note_request(prompt)
+            messages, with_recall = fitting.request_for_note(prompt)
         request = toolset.options(with_recall=with_recall).request(messages, thread)
         # Where forbidding calls would cost the cache, it is done only if asking did not help.
         for allow_calls in (True, False) if fitting.budget.profile.cache_marks else (False,):

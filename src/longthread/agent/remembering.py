@@ -25,7 +25,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _MOST_RECALLED = 6  # for one message
-_PARTS = 6  # memories get one such part of the room that the message leaves
+_ROOM_DIVISOR = 6  # memories get at most a sixth of the room that the message leaves
 _QUERY = 2_000  # characters
 
 
@@ -116,11 +116,15 @@ def _filled(
 
 
 def _has_room(budget: Budget, block: Message, user_messages: Sequence[Message]) -> bool:
-    bound = budget.fixed_bound + sum(map(upper_bound, user_messages)) + upper_bound(block) * _PARTS
+    bound = (
+        budget.fixed_bound
+        + sum(map(upper_bound, user_messages))
+        + upper_bound(block) * _ROOM_DIVISOR
+    )
     if budget.surely_holds(bound):
         return True
     return (
-        budget.counter.count(user_messages) + budget.counter.count_message(block) * _PARTS
+        budget.counter.count(user_messages) + budget.counter.count_message(block) * _ROOM_DIVISOR
         <= budget.room
     )
 

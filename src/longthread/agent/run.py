@@ -131,13 +131,13 @@ class Run:
                         raise
                 continue
             except (asyncio.CancelledError, GeneratorExit, KeyboardInterrupt):
-                # The user has read this much. A stream that is closed late must not cut in, though.
+                # The user has read this much, so it stays, unless a newer run has begun since.
                 async with log:
                     if text and log.caller is self and log.version == version:
                         thread.append(AIMessage("".join(text), finish_reason="cancelled"))
                 raise
             async with log:
-                if shown or not fitting.retry_unread(reply):
+                if shown or not fitting.retry_if_truncated(reply):
                     self._keep(reply, fitting, version)
                     break
                 log.append(Spent(reply))

@@ -140,7 +140,7 @@ class ContextManager:
         if self.overflow_policy is OverflowPolicy.ERROR:
             self._refuse_overflow()
         fitting = self._fitting()
-        view, self._follower.unanswered = self._view(fitting), fitting
+        view, self._follower.pending_request = self._view(fitting), fitting
         return list(view.messages)
 
     def get_context(self) -> list[Any]:
@@ -163,7 +163,7 @@ class ContextManager:
         Args:
             error: The SDK's exception. If this returns False, raise it.
         """
-        failure, refused = from_sdk(error), self._follower.unanswered
+        failure, refused = from_sdk(error), self._follower.pending_request
         if not (self._fits_itself and refused and isinstance(failure, BadRequestError)):
             return False
         self._retrying = refused if refused.retry(failure) else None
@@ -240,8 +240,6 @@ class ContextManager:
         return fitting.view() if self._fits_itself else fitting.whole_view()
 
     def _fitting(self) -> Fitting:
-        if self._retrying:
-            return self._retrying
         log, conversation = self._follower.log, self.blocks.get(CONVERSATION)
         strategy = (conversation and conversation.strategy) or self.strategy
         if self.overflow_policy is OverflowPolicy.TRUNCATE:
@@ -254,6 +252,8 @@ class ContextManager:
             budget = self._fitter.budget(log, policy, preamble)
             limit = conversation.max_tokens + int(budget.fixed * budget.scale)
             policy = replace(policy, max_tokens=min(tokens, limit))
+        if self._retrying and self._retrying.was_begun_with(policy.max_tokens, preamble):
+            return self._retrying
         return self._fitter.begin(log, policy, preamble)
 
     def _block_messages(self, tokens: int) -> tuple[Message, ...]:

@@ -1,4 +1,4 @@
-"""The context engine: decides what gives way so that each request fits. It does no I/O."""
+"""The context engine: decides what to drop or shorten so that each request fits. It does no I/O."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ class Engine:
         history, counter = self.history, budget.counter
         messages = assemble(tally, budget)
         changes_images = history.has_media and limit_images(messages, budget.profile)
-        if history.signed and budget.profile.binds_thinking:
+        if history.has_signed_thinking and budget.profile.binds_thinking:
             uncut = not history.altered and len(tally.turns) == len(history.turns)
             drop_stale_thinking(messages, budget, uncut=uncut)
         bound, counted, thinking = budget.fixed_bound + tally.bound, None, 0

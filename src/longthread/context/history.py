@@ -45,7 +45,7 @@ class History:
         edits: What a strategy wrote in place of a message, by id.
         note: The model's newest note on the compacted part.
         omits: Whether anything has been left out of the view.
-        signed: Whether any reply has thinking that is bound to its prefix.
+        has_signed_thinking: Whether any reply has thinking that is bound to its prefix.
     """
 
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
@@ -61,7 +61,7 @@ class History:
         self.edits: dict[str, Message] = {}
         self.call_ids: set[str] = set()
         self.note = ""
-        self.omits = self.signed = self.has_thinking = self.has_media = False
+        self.omits = self.has_signed_thinking = self.has_thinking = self.has_media = False
         self._shortened: dict[str, Message] = {}
         self._turn_of: dict[str, Turn] = {}
         self._started: set[str] = set()
@@ -176,7 +176,7 @@ class History:
         if isinstance(message, AIMessage):
             turn = self._with_calls(message) if message.tool_calls else Turn(message)
             if message.signed:
-                self.signed = self.has_thinking = True
+                self.has_signed_thinking = self.has_thinking = True
             elif message.reasoning or message.usage.reasoning_tokens or message.extra:
                 self.has_thinking = True
             if message.model and last and _is_reply(last):

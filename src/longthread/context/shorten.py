@@ -41,7 +41,7 @@ T = TypeVar("T")
 def admit_results(history: History, budget: Budget) -> Iterator[Shortened]:
     """Lay out the results that the model has yet to see, and excerpt those that are too large."""
     turn = next((t for t in reversed(history.live) if t.head.role != "user"), None)
-    if turn is None or turn.admitted:
+    if turn is None or turn.results_checked:
         return
     results = []
     for call, result in turn.calls_and_results:
@@ -56,7 +56,7 @@ def admit_results(history: History, budget: Budget) -> Iterator[Shortened]:
         batch = int(budget.limit * _BATCH_SHARE) + sum(overheads)
         each = int(budget.limit * _RESULT_SHARE) + max(overheads, default=0)
         yield from _shorten_together(history, results, batch, budget.counter, each)
-    turn.admitted = True
+    turn.results_checked = True
 
 
 def _on_arrival(result: ToolMessage) -> str:

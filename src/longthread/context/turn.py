@@ -43,7 +43,7 @@ class Turn(Struct, eq=False):
         preface: What goes before the message in a view: a filler, or recalled memories.
         made_up: Whether `head` is such a call.
         digest_parts: The turn as the digest has split it, kept for the next digest.
-        admitted: Whether the results' sizes have been checked since the last one came.
+        results_checked: Whether the results' sizes have been checked since the last one came.
     """
 
     head: Message
@@ -53,7 +53,7 @@ class Turn(Struct, eq=False):
     preface: Message | None = None
     made_up: bool = False
     digest_parts: object = None
-    admitted: bool = True
+    results_checked: bool = True
     _shown: list[Message] | None = None
     _counter: TokenCalculator | None = None
     _bound: int = 0
@@ -105,7 +105,7 @@ class Turn(Struct, eq=False):
         for index, (call, earlier) in enumerate(self.calls_and_results):
             if earlier is None and result.tool_call_id == call.id:
                 self.results = (*self.results[:index], result, *self.results[index + 1 :])
-                self.admitted, self.digest_parts = False, None
+                self.results_checked, self.digest_parts = False, None
                 self._changed()
                 return True
         return False

@@ -58,8 +58,8 @@ def replayed(saved: Saved, fitter: Fitter, policy: Policy) -> Iterator[ModelCall
     def call(reply: AIMessage | None) -> ModelCall:
         nonlocal entries_seen
         log = follower.log
-        follower.unanswered = fitter.begin(log, policy, preamble)
-        view = follower.unanswered.view()
+        follower.pending_request = fitter.begin(log, policy, preamble)
+        view = follower.pending_request.view()
         new_entries = [entry for entry in log.entries[entries_seen:] if isinstance(entry, Entry)]
         entries_seen = len(log.entries)
         return ModelCall(log.history, new_entries, view, reply, preamble.schemas)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from longthread.context.view import View
 from longthread.messages import AIMessage
 from longthread.thread.log import Calibrated
@@ -17,6 +19,8 @@ _TEMPLATE_TOKENS = 1_000
 _SMALLEST_WINDOW = 512
 # Where a token was read for every so many bytes, nothing was cut, and nothing need be counted.
 _MOST_BYTES_PER_TOKEN = 6
+# Outside ASCII, about the most that a tokenizer with a large vocabulary gets into a token.
+_MOST_CHARS_PER_TOKEN = 4
 
 
 def calibration(known: Calibrated, view: View, reply: AIMessage) -> Calibrated:
@@ -44,11 +48,17 @@ def calibration(known: Calibrated, view: View, reply: AIMessage) -> Calibrated:
     return Calibrated(known.model, scale, unexplained, is_lasting)
 
 
-def read_only_part(view: View, reply: AIMessage) -> bool:
+def was_truncated(view: View, reply: AIMessage) -> bool:
     """Whether the server read far less than it was sent."""
     read = reply.usage.input_tokens
     if read < _SMALLEST_WINDOW or read * _MOST_BYTES_PER_TOKEN > view.bound:
         return False
     # Text only: schemas, thinking and images may rightly cost less than they count.
-    sent = sum(view.budget.counter.count_tokens(message.content) for message in view.messages)
-    return read < sent * _LEAST_RATIO
+    count = view.budget.counter.count_tokens
+    return read < sum(_least_tokens(m.content, count) for m in view.messages) * _LEAST_RATIO
+
+
+def _least_tokens(text: str, count: Callable[[str], int]) -> float:
+    """Tokenizers agree on ASCII. In other scripts the best take a fraction of what ours does."""
+    ascii = text.encode("ascii", "ignore").decode()
+    return count(ascii) + (len(text) - len(ascii)) / _MOST_CHARS_PER_TOKEN

@@ -27,10 +27,10 @@ from longthread.thread.budgeting import (
     budget_for,
     most_tokens,
 )
-from longthread.thread.calibration import calibration, read_only_part
+from longthread.thread.calibration import calibration, was_truncated
 from longthread.thread.limits import CEILING_SECONDS, Limits
 from longthread.thread.log import Calibrated, LastRequest, Log
-from longthread.thread.note import note_request
+from longthread.thread.note import request_for_note
 
 # Backing off this many times takes the default budget down to a few thousand tokens.
 _MOST_ATTEMPTS = 8
@@ -81,29 +81,34 @@ class Fitting:
         engine: The engine over the history, or over that copy.
         budget: That of the newest attempt.
         offers_recall: Whether that attempt is to have `recall` among its tools.
+        has_view: Whether that attempt's view has been made, and not been refused.
     """
 
     def __init__(self, fitter: Fitter, log: Log, policy: Policy, preamble: Preamble) -> None:
         self._fitter, self._log, self._preamble = fitter, log, preamble
         self._learned = fitter.learned(log)
-        self._attempts = 1
+        self._attempts, self.has_view = 1, False
         self._tried: list[Decision] = []
         self._notice = ""
         self.engine = Engine(log.history, policy, log.append)
         self._plan()
         self._remember_budget()
 
+    def was_begun_with(self, max_tokens: int | None, preamble: Preamble) -> bool:
+        return (self.engine.policy.max_tokens, self._preamble) == (max_tokens, preamble)
+
     def view(self, note: str = "") -> View:
         """What to send. `note` joins the digest, if one is written now."""
-        self._view = self.engine.view(self.budget, note)
+        self._view, self.has_view = self.engine.view(self.budget, note), True
         return self._view
 
     def whole_view(self) -> View:
-        """The same with nothing more left out, whether or not that fits."""
-        self._view = self.engine.view_of(self.engine.history.tally, self.budget)
+        """The view without any further compaction, whether or not it fits."""
+        engine = self.engine
+        self._view, self.has_view = engine.view_of(engine.history.tally, self.budget), True
         return self._view
 
-    def note_request(self, prompt: str | bool) -> tuple[list[Message], bool]:
+    def request_for_note(self, prompt: str | bool) -> tuple[list[Message], bool]:
         """The messages that ask the model for a note, and whether `recall` goes with them.
 
         The tools are those of the request before, or the provider's cache would not serve this one.
@@ -111,34 +116,35 @@ class Fitting:
         log, preamble = self._log, self._preamble
         with_recall = self.offers_recall and (preamble.always_recall or log.history.omits)
         budget = self.budget if with_recall else replace(self.budget, schemas=preamble.schemas)
-        return note_request(log, self.engine.policy, budget, prompt), with_recall
+        return request_for_note(log, self.engine.policy, budget, prompt), with_recall
 
     def retry(self, error: BadRequestError) -> bool:
         """Make the next view one that may be accepted. False if there is nothing left to try.
 
-        Only an overflow says what is wrong. For any other refusal, a trial has to tell.
+        Only an overflow says what is wrong. After any other refusal, the request is tried again
+        without the images that cannot be read, or without `recall`.
         """
-        limits = self._learned.limits
+        limits, self.has_view = self._learned.limits, False
         if isinstance(error, ContextOverflowError):
             return self._shrink(error) and self._try_again()
         if not all(is_readable(part) for message in self._view.messages for part in message.media):
             notice = f"is not sent the images that cannot be read: {error}"
             self._limit(replace(limits, checks_images=True), notice)
-        elif self.offers_recall and not self._preamble.schemas:  # tools were our idea
+        elif self.offers_recall and not self._preamble.schemas:  # it is the only tool
             notice = f"refused `recall`, so this thread goes without it: {error}"
             self._limit(replace(limits, takes_recall=False), notice)
         else:
             return False
         return self._try_again()
 
-    def retry_unread(self, reply: AIMessage) -> bool:
+    def retry_if_truncated(self, reply: AIMessage) -> bool:
         """The same if the server silently read far less than it was sent, as Ollama may."""
-        return self._notice_unread(reply) and self._try_again()
+        return self._detect_truncation(reply) and self._try_again()
 
     def accept(self, reply: AIMessage) -> AIMessage:
         """Keep what led to this reply and what it teaches. Returns the reply to store."""
         fitter, log = self._fitter, self._log
-        if self._notice_unread(reply) or self._attempts > 1:
+        if self._detect_truncation(reply) or self._attempts > 1:
             for decision in self._tried:
                 log.append(decision)
             fitter.reported_window = self._learned.window or fitter.reported_window
@@ -152,17 +158,18 @@ class Fitting:
         notice, self._notice, self._tried = self._notice, "", []
         if notice:
             warnings.warn(f"{fitter.model.name} {notice}", ContextWarning, stacklevel=2)
-        return self.signed(reply)
+        return self.with_prefix(reply)
 
-    def signed(self, reply: AIMessage) -> AIMessage:
+    def with_prefix(self, reply: AIMessage) -> AIMessage:
         """The reply, with a record of the prefix that its thinking is bound to."""
         is_unbound = reply.signed and reply.prefix is None
         return replace(reply, prefix=self._view.fingerprint) if is_unbound else reply
 
-    def was_too_low(self, reply: AIMessage) -> bool:
-        """Whether the provider counted more in the view than we did."""
+    def is_surprised_by(self, reply: AIMessage) -> bool:
+        """Whether the provider counted more in the view than we did, or read only a part of it."""
         view = self._view
-        return reply.usage.input_tokens > (view.counted or view.bound) * view.budget.scale
+        expected = (view.counted or view.bound) * view.budget.scale
+        return reply.usage.input_tokens > expected or was_truncated(view, reply)
 
     def _plan(self) -> None:
         """Set the budget, and offer `recall` if it is always offered or has become of use."""
@@ -214,8 +221,8 @@ class Fitting:
         )
         return ceiling / self.budget.scale >= self.budget.fixed + LEAST_ROOM
 
-    def _notice_unread(self, reply: AIMessage) -> bool:
-        if not read_only_part(self._view, reply):
+    def _detect_truncation(self, reply: AIMessage) -> bool:
+        if not was_truncated(self._view, reply):
             return False
         read = reply.usage.input_tokens
         notice = (

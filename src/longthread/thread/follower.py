@@ -25,35 +25,39 @@ class Follower:
 
     Attributes:
         seen: The items of that history so far, in whatever form the client has them.
-        unanswered: The request that has gone to the model, so that the next reply is its answer.
+        pending_request: The one that has gone to the model, so that the next reply is its answer.
     """
 
     def __init__(self, log: Log | None = None) -> None:
         self.log = log or Log()
         self.seen: list[Any] = []
         self._log_lengths = [0]  # after none of the items, after the first, and so on
-        self.unanswered: Fitting | None = None
+        self.pending_request: Fitting | None = None
 
     def answered(self, reply: AIMessage) -> None:
         """Learn from the answer as the model gave it, since a client sends it back without usage.
 
-        Counts start high, and are corrected only once a report exceeds them. Until then the views
-        depend on the history alone, so other processes come to the same and keep the cache.
+        Counts start high, and are corrected only once a report conflicts with them. Until then the
+        views depend on the history alone, so other processes make the same and keep the cache.
         """
-        if fitting := self.unanswered:
-            is_needed = self.log.calibrations or fitting.was_too_low(reply)
+        if fitting := self.pending_request:
+            is_needed = self.log.calibrations or fitting.is_surprised_by(reply)
             fitting.accept(reply if is_needed else replace(reply, usage=Usage()))
 
     def add(self, message: Message) -> None:
-        if self.unanswered and isinstance(message, AIMessage):
-            message = self.unanswered.accept(message)
-        self.unanswered = None
+        if (
+            self.pending_request
+            and self.pending_request.has_view
+            and isinstance(message, AIMessage)
+        ):
+            message = self.pending_request.accept(message)
+        self.pending_request = None
         while message.id in self.log.history.messages:
             message = replace(message, id=derived_id(message.id))
         self.log.append(message)
 
     def remove(self, message: Message) -> None:
-        self.unanswered = None
+        self.pending_request = None
         self.log.append(Removed((message.id,)))
 
     def follow(
@@ -64,20 +68,24 @@ class Follower:
         The request before each reply is fitted too, so that a follower that starts late comes to
         the same decisions as one that was always there, given the same usage.
         """
+        if (
+            self.pending_request and not self.pending_request.has_view
+        ):  # it failed, so nothing answers it
+            self.pending_request = None
         for index in range(len(self.seen), len(items)):
             for message in read(items[index], index):
-                if isinstance(message, AIMessage) and not self.unanswered:
-                    self.unanswered = begin(self.log)
-                    self.unanswered.view()
-                elif self.unanswered and not isinstance(message, AIMessage):
+                if isinstance(message, AIMessage) and not self.pending_request:
+                    self.pending_request = begin(self.log)
+                    self.pending_request.view()
+                elif self.pending_request and not isinstance(message, AIMessage):
                     # No reply came of the last request, so what was decided for it is undone.
                     self.log = self.log.copy(self._log_lengths[-1])
                 self.add(message)
             self._log_lengths.append(len(self.log.entries))
             self.seen.append(items[index])
-        self.seen = list(items)  # they may be equal objects, and comparing the same is faster
-        self.unanswered = begin(self.log)
-        return self.unanswered
+        self.seen = list(items)  # next time, identical objects compare faster than equal ones
+        self.pending_request = begin(self.log)
+        return self.pending_request
 
     def branch(self, length: int) -> Follower:
         """Another follower, which has seen only the first items of this one's."""

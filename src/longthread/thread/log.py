@@ -60,7 +60,7 @@ class Calibrated(Struct, frozen=True, omit_defaults=True, tag="calibrated"):
 
 
 LogEntry = Entry | Forked | Switched | Spent | Calibrated
-_BESIDE_THE_BRANCHES = (Forked, Switched, Spent, Calibrated)
+_LOG_WIDE_ENTRIES = (Forked, Switched, Spent, Calibrated)
 _CHANGES = (Message, Instructed, Removed)
 
 
@@ -148,7 +148,7 @@ class Log:
 
     @property
     def history(self) -> History:
-        """The fold of the active branch."""
+        """The state that the active branch's entries add up to."""
         with self._lock:
             if self._history is None:
                 self._history = History(self.path_entries())
@@ -157,7 +157,7 @@ class Log:
     def append(self, entry: LogEntry) -> None:
         """Add an entry to the active branch. A compaction, or a node with children, forks it."""
         with self:
-            on_branch = not isinstance(entry, _BESIDE_THE_BRANCHES)
+            on_branch = not isinstance(entry, _LOG_WIDE_ENTRIES)
             try:
                 if on_branch and (isinstance(entry, Compacted) or self.active.children):
                     self._add([Forked(new_id(), self.active.id, len(self.active.entries))])
@@ -202,7 +202,7 @@ class Log:
         for entry in entries:
             if isinstance(entry, _CHANGES):
                 self.version += 1
-            elif isinstance(entry, _BESIDE_THE_BRANCHES):
+            elif isinstance(entry, _LOG_WIDE_ENTRIES):
                 self._follow(entry)
                 continue
             elif isinstance(entry, Compacted):  # what was unexplained may have left the view
@@ -316,19 +316,19 @@ class Log:
         return nodes[::-1]
 
     def path_entries(self) -> Iterator[Entry]:
-        return chain.from_iterable(islice(node.entries, n) for node, n in self._stretches())
+        return chain.from_iterable(islice(node.entries, n) for node, n in self._path_segments())
 
     def fork_after(self, message: Message) -> Forked:
         """The entry that starts a branch just after the active one last took in a message."""
         *_, (node, index) = (
             (node, index)
-            for node, length in self._stretches()
+            for node, length in self._path_segments()
             for index, entry in enumerate(islice(node.entries, length))
             if entry is message or getattr(entry, "message", None) is message
         )
         return Forked(new_id(), node.id, index + 1)
 
-    def _stretches(self) -> Iterator[tuple[BranchNode, int]]:
+    def _path_segments(self) -> Iterator[tuple[BranchNode, int]]:
         path = self.path()
         lengths = [*(node.inherited for node in path[1:]), len(self.active.entries)]
         return zip(path, lengths, strict=True)

@@ -26,7 +26,7 @@ _PROMPT = (
 _MOST_TURNS_UNSEEN = 3
 
 
-def note_request(log: Log, policy: Policy, budget: Budget, prompt: str | bool) -> list[Message]:
+def request_for_note(log: Log, policy: Policy, budget: Budget, prompt: str | bool) -> list[Message]:
     """The cached start of the view, or where that misses much, a compacted view of everything."""
     request = HumanMessage(
         f"{_PROMPT if prompt is True else prompt}\n"

@@ -44,11 +44,11 @@ def _as_it_stands(history: History, policy: Policy, budget: Budget) -> View | No
         raise _DecisionDueError
 
     engine = Engine(history, policy, refuse)
-    unseen = [turn for turn in history.live if not turn.admitted]
+    unseen = [turn for turn in history.live if not turn.results_checked]
     try:
         return None if engine.overflows(budget) else engine.view(budget)
     except _DecisionDueError:
         return None
     finally:
         for turn in unseen:  # a run must still look at them, since its budget may be smaller
-            turn.admitted = False
+            turn.results_checked = False

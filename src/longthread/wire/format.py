@@ -18,7 +18,7 @@ class DictCodec(Struct, frozen=True, kw_only=True):
     Attributes:
         name: What users pass as `format=`.
         decode: The messages in one dict, with ids from the iterator. Raises MessageError.
-        recognises: Whether saved messages, and the request body around them, can only be its own.
+        recognises: Whether saved messages, and any body around them, are unmistakably its own.
         system_field: The field of a request that holds the system text, if it is not a message.
     """
 

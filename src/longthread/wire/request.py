@@ -57,7 +57,7 @@ class RequestEncoder(ABC):
         self.profile = profile_of(provider.name, model)
         self.thinking = Thinking.of(settings.get("reasoning"), self.profile)
         self._check_temperature()
-        self._dialect = hash((self.api, provider, model))
+        self._encoding_key = hash((self.api, provider, model))
         self._call_id = re.compile(f"(?={self.call_id}$){provider.call_id}", re.ASCII)
         self._tools: tuple[Sequence[ToolSpec], Raw] = (), Raw(b"[]")
         self._last: tuple[list[Message], list[bytes]] = [], []
@@ -100,14 +100,14 @@ class RequestEncoder(ABC):
         news = messages[len(known) :]
         if not (news and news[0].role == "assistant" and all(map(is_, known, messages))):
             items, news = [], messages
-        items = items + self.encode_stretch(news)
+        items = items + self.encode_messages(news)
         self._last = list(messages), items
         return items.copy()
 
-    def encode_stretch(self, messages: Sequence[Message]) -> list[bytes]:
+    def encode_messages(self, messages: Sequence[Message]) -> list[bytes]:
         """An item for each message, from the start or from a reply on."""
-        cached, dialect = ENCODED.get, self._dialect
-        return [cached(message, dialect) or self._encode_once(message) for message in messages]
+        cached, key = ENCODED.get, self._encoding_key
+        return [cached(message, key) or self._encode_once(message) for message in messages]
 
     def encode(self, request: Request) -> bytes:
         # Self-hosted servers may ignore `tool_choice`, and there a lost cache costs no money.
@@ -130,7 +130,7 @@ class RequestEncoder(ABC):
         items[-1] += b"]}"
         return b",".join(items)
 
-    def is_own(self, reply: AIMessage) -> bool:
+    def is_from_this_model(self, reply: AIMessage) -> bool:
         return reply.model in ("", self.model) and reply.api in ("", self.api)
 
     @property
@@ -146,10 +146,10 @@ class RequestEncoder(ABC):
         return "required" if request.tools and request.require_call and can_force else None
 
     def _check_temperature(self) -> None:
-        """Gateways drop a temperature that the model does not take; its maker refuses it."""
-        is_maker = self.provider.name == self.profile.maker
+        """Gateways drop a temperature that the model does not take; its vendor refuses it."""
+        is_vendor = self.provider.name == self.profile.vendor
         allowed = self.thinking.allows(self.profile.temperature)
-        if "temperature" in self.settings and is_maker and not allowed:
+        if "temperature" in self.settings and is_vendor and not allowed:
             when = "" if self.profile.temperature == "never" else " while it thinks"
             raise ConfigError(f"{self.model} takes no temperature{when}")
 
@@ -165,7 +165,7 @@ class RequestEncoder(ABC):
         return encoded
 
     def _encode_once(self, message: Message) -> bytes:
-        return ENCODED.put(message, self.encode_message(self.adapted(message)), self._dialect)
+        return ENCODED.put(message, self.encode_message(self.adapted(message)), self._encoding_key)
 
     def adapted(self, message: Message) -> Message:
         """With ids and names that the provider takes, and opaque fields only for their model."""
@@ -179,7 +179,7 @@ class RequestEncoder(ABC):
             replace(call, id=self._wire_id(call.id), name=_NOT_IN_NAMES.sub("_", call.name)[:64])
             for call in message.tool_calls
         )
-        if self.is_own(message):
+        if self.is_from_this_model(message):
             return replace(message, tool_calls=calls)
         plain = tuple(replace(call, extra={}) for call in calls)
         text = message.content or ("" if plain else "(No text.)")

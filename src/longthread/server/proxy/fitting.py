@@ -22,7 +22,7 @@ from longthread.thread.follower import Follower, Followers
 from longthread.thread.log import Log
 from longthread.wire.reply_filter import ReplyFilter
 
-# Of the requests whose conversations a worker keeps; each takes many times its size in memory.
+# The total size of the requests that a worker keeps. Each takes many times its size in memory.
 _KEPT_BYTES = 32 * 2**20
 # What keeping a conversation costs, however short it is.
 _BYTES_PER_CONVERSATION = 16_384
@@ -94,11 +94,11 @@ class FittedRequest(ExitStack):
         self._follower = follower = Follower(self._follower.log.copy())
         seed, history = str(len(follower.log.entries)), follower.log.history
         texts = [recall.answer(history, self._fitting.budget, c.args) for c in reply.tool_calls]
-        follower.add(replace(self._fitting.signed(reply), id=derived_id(seed), usage=Usage()))
+        follower.add(replace(self._fitting.with_prefix(reply), id=derived_id(seed), usage=Usage()))
         for call, text in zip(reply.tool_calls, texts, strict=True):
             follower.add(ToolMessage(text, call.id, id=derived_id(seed, call.id)))
         self._fitting = self._begin(follower.log)
-        follower.unanswered = self._fitting
+        follower.pending_request = self._fitting
         self._write(self._fitting, may_call=may_call_again)
 
     def _follow(self) -> None:

@@ -79,8 +79,8 @@ class MessagesEncoder(RequestEncoder):
             blocks[0] if message.role == "tool" else {"role": message.role, "content": blocks}
         )
 
-    def encode_stretch(self, messages: Sequence[Message]) -> list[bytes]:
-        items = super().encode_stretch(messages)
+    def encode_messages(self, messages: Sequence[Message]) -> list[bytes]:
+        items = super().encode_messages(messages)
         results = {index for index, message in enumerate(messages) if message.role == "tool"}
         for index in results:  # those of one reply share a message
             if index - 1 not in results:
@@ -130,7 +130,9 @@ class MessagesEncoder(RequestEncoder):
         """With a thinking budget, a tool loop that lacks its first thinking must end without."""
         turn = list(takewhile(lambda message: message.role != "user", reversed(messages)))
         first = turn[-1] if turn else None
-        return not isinstance(first, AIMessage) or (bool(first.signed) and self.is_own(first))
+        return not isinstance(first, AIMessage) or (
+            bool(first.signed) and self.is_from_this_model(first)
+        )
 
 
 def _system(messages: Sequence[Message]) -> list[Message]:

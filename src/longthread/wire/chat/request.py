@@ -79,8 +79,8 @@ class ChatEncoder(RequestEncoder):
                 items[index] = to_json([*earlier, last])[1:-1]
         return items
 
-    def encode_stretch(self, messages: Sequence[Message]) -> list[bytes]:
-        items = super().encode_stretch(messages)
+    def encode_messages(self, messages: Sequence[Message]) -> list[bytes]:
+        items = super().encode_messages(messages)
         if self.provider.user_after_tool and not any(map(attrgetter("parts"), messages)):
             return items
         # A result holds only text, so its images follow the whole batch as the user's.
