@@ -39,8 +39,7 @@ def calibration(known: Calibrated, view: View, reply: AIMessage) -> Calibrated:
         most = view.bound / view.counted  # as a token is a byte or more
         ratio = min(most, max(reported / view.counted, of_text))
         measured = max(1.0, round(ratio * _DRIFT**2, 3))
-        is_too_low = ratio * _DRIFT > scale and ratio > 1
-        if is_too_low or measured * _DRIFT < scale:
+        if ratio * _DRIFT > scale or measured * _DRIFT < scale:
             scale = measured
     if not exceeds:
         return Calibrated(known.model, scale)
