@@ -10,7 +10,7 @@ from longthread import tracing
 from longthread.context.budget import Budget
 from longthread.context.digest import DigestStrategy
 from longthread.context.entries import Compacted, Decision
-from longthread.context.hide_rules import ToolResultHideRule, hidings
+from longthread.context.hide_rules import ToolResultHideRule, hide_decisions
 from longthread.context.history import History
 from longthread.context.images import limit_images
 from longthread.context.overflow import Overflow, Strategy, newest_that_fit
@@ -103,7 +103,7 @@ class Engine:
 
     def _hide(self) -> None:
         if self.policy.hide_rules or self.history.hidden:
-            for decision in hidings(
+            for decision in hide_decisions(
                 self.history, self.policy.hide_rules, self.policy.persist_hides
             ):
                 self._record(decision)

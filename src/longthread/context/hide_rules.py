@@ -103,7 +103,7 @@ def _matches(name: str | None, server: str | None, pattern: str) -> bool:
     return bool(name and fnmatchcase(name, resolve_full_tool_name(server, pattern)))
 
 
-def hidings(
+def hide_decisions(
     history: History, rules: Sequence[ToolResultHideRule], persist: bool
 ) -> Iterator[Hidden | Restored]:
     """The decisions that bring the view in line with the rules. The first rule to hide wins."""

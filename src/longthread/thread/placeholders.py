@@ -6,7 +6,7 @@ from collections.abc import Mapping, MutableSequence
 from typing import TYPE_CHECKING
 
 from longthread.context.entries import Hidden
-from longthread.context.hide_rules import hidings
+from longthread.context.hide_rules import hide_decisions
 from longthread.context.history import History
 from longthread.messages import Message, ToolMessage
 from longthread.thread.options import ThreadOptions
@@ -16,11 +16,13 @@ if TYPE_CHECKING:
 
 
 def due_to_persist(history: History, options: ThreadOptions) -> list[Hidden]:
-    """The lasting hidings that the rules call for, and that no run has logged yet."""
+    """The results that the rules hide for good, and that no run has logged yet."""
     rules, by_default = options.tool_hide_rules, options.persist_tool_hides
     if not any(rule.persists(by_default) for rule in rules):
         return []
-    return [d for d in hidings(history, rules, by_default) if isinstance(d, Hidden) and d.persist]
+    return [
+        d for d in hide_decisions(history, rules, by_default) if isinstance(d, Hidden) and d.persist
+    ]
 
 
 def all_hidings(history: History, options: ThreadOptions) -> Mapping[str, Hidden]:

@@ -253,11 +253,11 @@ class Thread(Sequence[Message]):
         )
 
     def restore_hidden_tool_messages(self) -> int:
-        """Undo persisted hidings, and say how many. The rules still apply to the model's view."""
+        """Restore results hidden with `persist`, and say how many. Views still follow the rules."""
         with self.log:
             self._log_due_hidings()
-            hidings = self.log.history.hidden.values()
-            if ids := tuple(hiding.id for hiding in hidings if hiding.persist):
+            hidden = self.log.history.hidden.values()
+            if ids := tuple(entry.id for entry in hidden if entry.persist):
                 self.log.append(Restored(ids))
             return len(ids)
 
